@@ -1,0 +1,4 @@
+# Table 4: the 38×38 level is fused.
+_base_ = "manet300_r50_c_voc.py"
+
+model = dict(fusion=dict(target_levels=[0]))

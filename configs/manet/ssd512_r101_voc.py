@@ -1,0 +1,6 @@
+# Table 2: the control for MANet512.
+_base_ = "ssd300_r101_voc.py"
+
+input_size = 512
+train_dataloader = dict(batch_size=6)  # on each of two devices
+auto_scale_lr = dict(base_batch_size=12)

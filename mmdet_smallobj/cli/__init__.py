@@ -1,0 +1,28 @@
+"""The `smallobj` command. Each subcommand imports what is slow only when it runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from .. import __version__
+from ..errors import UserError
+from . import configs, demo, env, predict, run, score, test, train
+
+_COMMANDS = (train, test, score, predict, demo, configs, env, run)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="smallobj", description="Small-object detection.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in _COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    args = parser.parse_args(argv)
+    try:
+        return args.run(args) or 0
+    except (UserError, OSError) as error:
+        print(f"smallobj: error: {error}", file=sys.stderr)
+        return 2

@@ -1,0 +1,1 @@
+"""Readers, which all return `Record`s. Only `registered` imports torch."""

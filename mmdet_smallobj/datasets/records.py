@@ -1,0 +1,55 @@
+"""What readers and detectors return. Boxes are (x1, y1, x2, y2) in pixels from the corner."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """One image and its labels, as the files give them.
+
+    Attributes:
+        image, size_wh: None where labels come without their images.
+        boxes, labels: (N, 4) and (N,). Labels count from 0.
+        ignored: (N,). A detection on such an object is neither right nor wrong.
+        regions: (R, 4). Parts of the image that nobody labelled.
+        labelled: False in a test split whose labels are withheld.
+    """
+
+    name: str
+    image: Path | None
+    size_wh: tuple[int, int] | None
+    boxes: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    labels: np.ndarray = field(default_factory=lambda: np.zeros(0, int))
+    ignored: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
+    regions: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
+    labelled: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """What was found in one image: (N, 4) `boxes`, (N,) `scores` and (N,) `labels`."""
+
+    boxes: np.ndarray
+    scores: np.ndarray
+    labels: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        return type(self)(self.boxes[rows], self.scores[rows], self.labels[rows])
+
+    def best_first(self) -> Self:
+        return self[np.argsort(-self.scores, kind="stable")]
+
+
+def to_xywh(boxes: np.ndarray) -> np.ndarray:
+    return np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+
+
+def to_xyxy(boxes: np.ndarray) -> np.ndarray:
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])

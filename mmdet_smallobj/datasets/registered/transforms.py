@@ -1,0 +1,62 @@
+"""Pipeline steps that mmdet and mmyolo lack."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+from mmcv.transforms import BaseTransform
+from mmengine.registry import TRANSFORMS
+
+PADDING_GREY = 114
+
+
+def _pixels(box: Any) -> tuple[slice, slice]:
+    x1, y1 = np.floor(box[:2]).astype(int).clip(0)
+    x2, y2 = np.ceil(box[2:]).astype(int).clip(0)
+    return slice(y1, y2), slice(x1, x2)
+
+
+@TRANSFORMS.register_module()
+class PaintIgnoredRegions(BaseTransform):
+    """Paints unlabelled regions with the padding colour, sparing the labelled boxes in them."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image, regions = results["img"], results["ignored_regions"]
+        if not len(regions):
+            return results
+        boxes = np.array([item["bbox"] for item in results["instances"]]).reshape(-1, 1, 4)
+        touch = (boxes[..., :2] < regions[:, 2:] + 1) & (boxes[..., 2:] > regions[:, :2] - 1)
+        windows = [_pixels(box) for box in boxes[touch.all(2).any(1), 0]]
+        spared = [image[window].copy() for window in windows]
+        for region in regions:
+            image[_pixels(region)] = PADDING_GREY
+        for window, pixels in zip(windows, spared, strict=True):
+            image[window] = pixels
+        return results
+
+
+@TRANSFORMS.register_module()
+class RareDistortions(BaseTransform):
+    """YOLOv5's blur, median blur, grey and CLAHE, each with probability `prob`.
+
+    MMYOLO takes these from albumentations, whose current releases it cannot call.
+    """
+
+    def __init__(self, prob: float = 0.01) -> None:
+        self.prob = prob
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = results["img"]
+        blur, median, grey, equalise = np.random.random(4) < self.prob
+        if blur:
+            image = cv2.blur(image, (int(np.random.choice([3, 5, 7])),) * 2)
+        if median:
+            image = cv2.medianBlur(image, int(np.random.choice([3, 5, 7])))
+        if grey:
+            image = cv2.cvtColor(cv2.cvtColor(image, cv2.COLOR_BGR2GRAY), cv2.COLOR_GRAY2BGR)
+        if equalise:
+            lab = cv2.cvtColor(image, cv2.COLOR_BGR2LAB)
+            lab[..., 0] = cv2.createCLAHE(np.random.uniform(1, 4)).apply(lab[..., 0])
+            image = cv2.cvtColor(lab, cv2.COLOR_LAB2BGR)
+        results["img"] = image
+        return results

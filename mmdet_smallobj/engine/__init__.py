@@ -1,0 +1,3 @@
+"""A config and options in, an mmengine Runner out."""
+
+from .. import compat as compat

@@ -1,0 +1,105 @@
+"""The checkpoint format, which docs/checkpoints.md describes. Every later release must open it."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine import Config
+from mmengine.runner import CheckpointLoader
+from torch import Tensor, nn
+
+from ..errors import UserError
+from ..files import replacing
+from ..models.csma import undo_shuffles
+from .config import innermost_dataset
+
+FORMAT_VERSION = 1
+
+
+def plain(value: Any) -> Any:
+    """Tensors on the CPU and built-in data, which torch's `weights_only` loader accepts."""
+    if isinstance(value, Tensor):
+        return value.detach().cpu().contiguous()
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return (list if isinstance(value, list) else tuple)(map(plain, value))
+    return value if type(value) in (bool, int, float, type(None)) else str(value)
+
+
+def inference_config(cfg: Config) -> dict[str, Any]:
+    """The part of a resolved config that prediction needs."""
+    loader = cfg.get("test_dataloader") or cfg.get("val_dataloader")
+    return {
+        "default_scope": cfg.get("default_scope", "mmdet"),
+        "model": cfg.model,
+        "pipeline": innermost_dataset(loader).get("pipeline") if loader else None,
+    }
+
+
+def save(checkpoint: dict[str, Any], path: Path) -> None:
+    """Write the whole file or leave the old one."""
+    for name, tensor in checkpoint["state_dict"].items():
+        if not tensor.isfinite().all():
+            raise UserError(
+                f"Training has diverged: {name} is no longer finite, so {path.name} was not "
+                "written. Lower optim_wrapper.optimizer.lr."
+            )
+    with replacing(path) as partial:
+        torch.save(plain({"format_version": FORMAT_VERSION, **checkpoint}), partial)
+
+
+def load(source: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
+    """Open ours, a stock checkpoint or bare weights. The weights end up under `state_dict`."""
+    checkpoint = CheckpointLoader.load_checkpoint(str(source), map_location, logger="silent")
+    version = checkpoint.get("format_version", FORMAT_VERSION)
+    if version != FORMAT_VERSION:
+        raise UserError(
+            f"{source} has format version {version}, and this release reads version "
+            f"{FORMAT_VERSION}. Upgrade mmdet_smallobj."
+        )
+    if "state_dict" not in checkpoint:
+        checkpoint = {"state_dict": checkpoint}
+    weights = checkpoint["state_dict"].items()
+    checkpoint["state_dict"] = {re.sub(r"^module\.", "", str(k)): v for k, v in weights}
+    return checkpoint
+
+
+def _unfit(model: nn.Module, weights: dict[str, Tensor]) -> list[str]:
+    """The model's tensors that `weights` lacks or has in another shape."""
+    wanted = model.state_dict().items()
+    return [k for k, v in wanted if v.ndim and getattr(weights.get(k), "shape", None) != v.shape]
+
+
+def check_whole(model: nn.Module, weights: dict[str, Tensor], source: str | Path) -> None:
+    """Testing, predicting or resuming with a part of a model would give wrong results quietly."""
+    spare = weights.keys() - model.state_dict().keys()
+    wrong = _unfit(model, weights) + sorted(k for k in spare if not k.startswith("data_preproc"))
+    if wrong:
+        raise UserError(
+            f"{source} does not fit the config's model: {len(wrong)} tensors are missing, spare "
+            f"or of another shape, such as {wrong[0]}. Use the config and --cfg-options that it "
+            "was trained with; the resolved config is in its work directory."
+        )
+
+
+def adapt_for_fine_tuning(
+    model: nn.Module, weights: dict[str, Tensor], source: str | Path
+) -> tuple[dict[str, Tensor], list[str]]:
+    """The weights that fit the model, and the names of the tensors that will start fresh."""
+    fresh = _unfit(model, weights)
+    names = model.state_dict().keys() - fresh
+    backbone = [key for key in model.state_dict() if key.startswith("backbone.")]
+    if 2 * sum(key in fresh for key in backbone) > len(backbone):
+        raise UserError(
+            f"{source} does not fit the config's backbone, starting with {fresh[0]}. Check the "
+            "architecture and the width: YOLOv5n weights need `--cfg-options width=0.25`."
+        )
+    fitting = {key: value for key, value in weights.items() if key in names}
+    undo_shuffles(model, fitting)
+    return fitting, fresh

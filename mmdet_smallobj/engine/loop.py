@@ -1,0 +1,95 @@
+"""mmengine's epoch loop, with a progress fraction that a time limit can drive."""
+
+import math
+import time
+from typing import Any
+
+import torch
+from mmengine.dist import broadcast
+from mmengine.registry import LOOPS
+from mmengine.runner import EpochBasedTrainLoop
+
+from ..errors import UserError
+
+_VALIDATION_SHARE = 0.05
+
+
+@LOOPS.register_module()
+class ProgressLoop(EpochBasedTrainLoop):
+    """Trains for `max_epochs` or, given a `time_limit` in seconds, for that long instead.
+
+    Attributes:
+        progress: from 0 to 1, the same on every rank.
+        started: when the time limit began to count, as `time.time()` gives it.
+    """
+
+    def __init__(self, runner: Any, *, time_limit: float | None = None, **options: Any) -> None:
+        super().__init__(runner, **options)
+        self.time_limit = time_limit
+        self.progress = 0.0
+        self.started = getattr(runner, "started", time.time())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"progress": self.progress, "time_limit": self.time_limit}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.progress = state["progress"]
+        self.time_limit = self.time_limit or state["time_limit"]
+
+    def run(self) -> torch.nn.Module:
+        if self.time_limit is None:
+            self.progress = self.epoch / self.max_epochs
+            return super().run()
+        self._begin_clock(self.time_limit)
+        self.runner.call_hook("before_train")
+        validating = 0.0
+        while self.progress < 1:
+            self.run_epoch()
+            due = self.epoch >= self.val_begin and self.epoch % self.val_interval == 0
+            affordable = self._agree(validating <= _VALIDATION_SHARE * (time.time() - self._began))
+            if self.runner.val_loop is not None and (self.progress == 1 or (due and affordable)):
+                before = time.time()
+                self.runner.val_loop.run()
+                validating += time.time() - before
+        self.runner.call_hook("after_train")
+        return self.runner.model
+
+    def run_epoch(self) -> None:
+        self.runner.call_hook("before_train_epoch")
+        self.runner.model.train()
+        for index, batch in enumerate(self.dataloader):
+            self.run_iter(index, batch)
+            if self.time_limit is None:
+                self.progress = (self.epoch + (index + 1) / len(self.dataloader)) / self.max_epochs
+            else:
+                self._follow_clock()
+                if self.progress == 1:
+                    break
+        self.runner.call_hook("after_train_epoch")
+        self._epoch += 1
+
+    def _begin_clock(self, time_limit: float) -> None:
+        """A resumed run gets the share of the limit that its progress has left."""
+        self._began, self._first_iter, self._first_progress = time.time(), self.iter, self.progress
+        self._seconds = self.started + (1 - self.progress) * time_limit - self._began
+        if self._agree(self._seconds <= 0) and self.progress == 0:
+            raise UserError(
+                f"Starting up took {self._began - self.started:.0f} s, which is all of the "
+                f"{time_limit:.0f} s allowed. Give a longer --time."
+            )
+        self.runner.optim_wrapper.initialize_count_status(self.runner.model, self.iter, 2**62)
+
+    def _follow_clock(self) -> None:
+        """Set the progress, and the estimates of the run's length that hooks and the log read."""
+        spent = self._agree(min((time.time() - self._began) / max(self._seconds, 1e-3), 1))
+        self.progress = 1.0 if spent == 1 else 1 - (1 - self._first_progress) * (1 - spent)
+        left = math.ceil((self.iter - self._first_iter) * (1 / spent - 1))
+        self._max_iters = self.iter + left
+        self._max_epochs = self.epoch + 1 + math.ceil(left / len(self.dataloader))
+
+    @staticmethod
+    def _agree(value: float) -> float:
+        """Rank 0's value."""
+        shared = torch.tensor(value, dtype=torch.float64)
+        broadcast(shared)
+        return shared.item()

@@ -1,0 +1,1 @@
+"""Scoring protocols: records and detections in, percentages out. Only `metrics` imports torch."""

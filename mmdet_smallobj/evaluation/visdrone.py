@@ -1,0 +1,120 @@
+"""The protocol of the official VisDrone-DET toolkit. docs/evaluation.md lists its rules."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..datasets.records import Detections, Record, to_xywh
+from ..datasets.visdrone import CLASSES
+from . import coco
+from .matching import overlapping_pairs, precision_envelope
+
+THRESHOLDS = np.arange(50, 100, 5) / 100
+ROW_LIMITS = (1, 10, 100, 500)
+
+
+def evaluate(
+    records: Sequence[Record], results: Sequence[Detections], with_coco: bool = True
+) -> dict[str, Any]:
+    """AP, AP50, AP75, AR1 to AR500, AP by class and, under "coco", COCO's metrics."""
+    kept = [_drop_ignored(record, found) for record, found in zip(records, results, strict=True)]
+    records, results = [record for record, _ in kept], [found for _, found in kept]
+    scores = _official(records, [found[: ROW_LIMITS[-1]] for found in results])
+    if with_coco:
+        scores["coco"] = coco.evaluate(records, results, len(CLASSES), max_detections=500)
+    return scores
+
+
+def _drop_ignored(record: Record, found: Detections) -> tuple[Record, Detections]:
+    if not len(record.regions):
+        return record, found
+    keep = ~_half_covered(record.boxes, record)
+    fields = {name: getattr(record, name)[keep] for name in ("boxes", "labels", "ignored")}
+    return replace(record, **fields), found[~_half_covered(found.boxes, record)]
+
+
+def _whole_xywh(boxes: np.ndarray) -> np.ndarray:
+    """Round halves up and raise to 1. The first rounding undoes the error in x2 - x1."""
+    return np.floor(to_xywh(boxes.astype(float)).round(6) + 0.5).clip(1)
+
+
+def _half_covered(boxes: np.ndarray, record: Record) -> np.ndarray:
+    """The toolkit's pixel mask, held as the few cells that the regions' edges cut it into."""
+    size = np.array(record.size_wh or (np.inf, np.inf))
+    regions, boxes = _whole_xywh(record.regions), _whole_xywh(boxes)
+    region_start = np.minimum(regions[:, :2] - 1, size)
+    region_end = np.minimum(regions[:, :2] + regions[:, 2:], size)
+    start = np.minimum(boxes[:, :2], size)
+    end = start + boxes[:, 2:]
+    spans, lengths = [], []
+    for axis in (0, 1):
+        edges = np.unique([region_start[:, axis], region_end[:, axis]])
+        low, high = edges[:-1], edges[1:]
+        spans.append((region_start[:, axis, None] <= low) & (high <= region_end[:, axis, None]))
+        inside = np.minimum(end[:, axis, None], high) - np.maximum(start[:, axis, None], low)
+        lengths.append(inside.clip(0))
+    masked_cells = spans[0].T @ spans[1]
+    covered = ((lengths[0] @ masked_cells) * lengths[1]).sum(1)
+    return 2 * covered >= boxes[:, 2] * boxes[:, 3]
+
+
+def _match(found: np.ndarray, label: np.ndarray, count: int) -> np.ndarray:
+    """Which of `count` detections get a label, when pairs are taken greedily in the order given.
+
+    A pair that is the first for both its detection and its label is certain, so each round takes
+    all of those at once.
+    """
+    matched = np.zeros(count, bool)
+    taken = np.zeros(label.max(initial=0) + 1, bool)
+    while len(found):
+        first_for_found = np.r_[True, found[1:] != found[:-1]]
+        first_for_label = np.unique(label, return_index=True)[1]
+        certain = first_for_label[first_for_found[first_for_label]]
+        matched[found[certain]] = taken[label[certain]] = True
+        free = ~matched[found] & ~taken[label]
+        found, label = found[free], label[free]
+    return matched
+
+
+def _official(records: Sequence[Record], results: Sequence[Detections]) -> dict[str, Any]:
+    scores = np.concatenate([found.scores for found in results])
+    classes = np.concatenate([found.labels for found in results])
+    row = np.concatenate([np.arange(len(found)) for found in results])
+    pairs = overlapping_pairs(records, results)
+    on_ignored = np.concatenate([record.ignored for record in records])[pairs.label]
+
+    # How far each detection lies inside an ignore box.
+    excused = np.zeros(len(scores))
+    inside = pairs.intersection / pairs.found_area
+    np.maximum.at(excused, pairs.found[on_ignored], inside[on_ignored])
+
+    real = ~on_ignored & (pairs.iou >= THRESHOLDS[0])
+    found, label, iou = pairs.found[real], pairs.label[real], pairs.iou[real]
+    order = np.lexsort((-label, -iou, found, -scores[found]))  # a tie goes to the later label
+    found, label, iou = found[order], label[order], iou[order]
+
+    counts = np.array([np.bincount(r.labels, minlength=len(CLASSES)) for r in records])
+    objects, images = counts.sum(0).clip(1), (counts > 0).sum(0)
+    ranking = np.argsort(-scores, kind="stable")
+    ranked = [ranking[classes[ranking] == c] for c in range(len(CLASSES))]
+
+    ap = np.zeros((len(THRESHOLDS), len(CLASSES)))
+    recall = np.zeros((len(ROW_LIMITS), *ap.shape))
+    for t, threshold in enumerate(THRESHOLDS):
+        for k, limit in enumerate(ROW_LIMITS):
+            allowed = (iou >= threshold) & (row[found] < limit)
+            right = _match(found[allowed], label[allowed], len(scores))
+            recall[k, t] = np.bincount(classes[right], minlength=len(CLASSES)) / objects
+        counted = right | (excused < threshold)
+        ap[t] = [precision_envelope(right[r[counted[r]]]).sum() for r in ranked] / objects
+
+    weights = 100 * images / max(images.sum(), 1)
+    return {
+        "AP": float(ap.mean(0) @ weights),
+        "AP50": float(ap[0] @ weights),
+        "AP75": float(ap[5] @ weights),
+        **{f"AR{n}": float(recall[k].mean(0) @ weights) for k, n in enumerate(ROW_LIMITS)},
+        "classes": {n: float(100 * ap[:, c].mean()) for c, n in enumerate(CLASSES) if images[c]},
+    }

@@ -1,0 +1,3 @@
+"""Stateless tensor functions."""
+
+from .. import compat as compat

@@ -1,3 +1,31 @@
-"""x"""
-def add_arguments(p): pass
-def run(a): pass
+"""Print versions, devices and which operators are in use."""
+
+import argparse
+import platform
+from importlib import import_module
+
+from .. import __version__
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "Include its output in a bug report."
+
+
+def run(args: argparse.Namespace) -> None:
+    import torch
+
+    from ..compat import mmcv_ops
+
+    packages = ("torch", "torchvision", "numpy", "cv2", "mmengine", "mmcv", "mmdet", "mmyolo")
+    rows = {"mmdet_smallobj": __version__, "python": platform.python_version()}
+    rows |= {name: import_module(name).__version__ for name in packages}
+    rows["mmcv"] += " (compiled)" if mmcv_ops.COMPILED else " (lite)"
+    rows["cpu"] = f"{platform.machine()}, {torch.get_num_threads()} threads"
+    gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
+    rows["gpus"] = ", ".join(gpus) or "none"
+    rows["distributed backend"] = "nccl" if gpus else "gloo"
+    rows["nms"] = "mmcv" if mmcv_ops.COMPILED else "torchvision"
+    on_cuda = gpus and mmcv_ops.has_cuda_operators()
+    rows["deformable convolution"] = "mmcv on GPUs, portable on the CPU" if on_cuda else "portable"
+    for name, value in rows.items():
+        print(f"{name:<24}{value}")

@@ -7,8 +7,9 @@ from . import installation
 
 installation.check()
 
-from . import config_bases, mmcv_ops, safe_load, ssd_head, versions  # noqa: E402
+from . import config_bases, mmcv_ops, quiet, safe_load, ssd_head, versions  # noqa: E402
 
+quiet.install()
 mmcv_ops.install()
 versions.import_detection_packages()
 config_bases.install()

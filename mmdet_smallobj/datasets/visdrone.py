@@ -112,7 +112,7 @@ def _format_rows(found: Detections) -> str:
 
 def read_rows(path: Path) -> np.ndarray:
     """(N, 8) numbers. Blank lines and trailing commas are allowed."""
-    lines = [line.strip(", \t\x1a") for line in read_lines(path)]
+    lines = [line.rstrip(", \t\x1a") for line in read_lines(path)]
     filled = [line for line in lines if line]
     if not filled:
         return np.zeros((0, 8))

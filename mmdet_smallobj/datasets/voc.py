@@ -151,7 +151,9 @@ def _parse_result(line: str) -> tuple[str, list[float]]:
     return fields[0], [*_parse_box(fields[2:]), score]
 
 
-def format_results(found: dict[str, Detections], classes: Sequence[str] = CLASSES) -> dict[str, str]:
+def format_results(
+    found: dict[str, Detections], classes: Sequence[str] = CLASSES
+) -> dict[str, str]:
     """File names and their text, as the devkit takes them."""
     lines: list[list[str]] = [[] for _ in classes]
     for name, rows in found.items():

@@ -15,6 +15,7 @@ from mmengine.runner import find_latest_checkpoint
 from ..errors import UserError
 from ..evaluation.metrics import ProtocolMetric
 from .config import innermost_dataset, resolve
+from .memory import reuse_freed_memory
 
 
 def _build_runner(cfg: Config) -> Any:
@@ -77,6 +78,8 @@ def train(
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
             raise UserError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")
         cfg.auto_scale_lr.enable = True
+    if get_device() == "cpu":
+        reuse_freed_memory()
     runner = _build_runner(cfg)
     runner.started = started
     runner.train()
@@ -84,7 +87,12 @@ def train(
 
 
 def test(
-    cfg: Config, *, split: str | None = None, tta: bool = False, coco: bool = False, out: str | None = None
+    cfg: Config,
+    *,
+    split: str | None = None,
+    tta: bool = False,
+    coco: bool = False,
+    out: str | None = None,
 ) -> dict[str, float]:
     """Score `cfg.load_from` on the test split, and write its result files beside the log."""
     cfg = _resolved(cfg)

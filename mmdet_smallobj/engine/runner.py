@@ -21,6 +21,8 @@ from .config import resolve
 from .hooks import ResultsHook
 from .loop import ProgressLoop
 
+_BANNERS = ("\n---", "Config:", "Hooks will be", "Exp name:", "Distributed training is not used")
+
 
 @RUNNERS.register_module()
 class SmallObjRunner(Runner):
@@ -39,6 +41,13 @@ class SmallObjRunner(Runner):
     @property
     def detector(self) -> nn.Module:
         return self.model.module if is_model_wrapper(self.model) else self.model
+
+    def build_logger(self, *arguments: Any, **options: Any) -> Any:
+        """mmengine's 500 opening lines go to the log file only."""
+        logger = super().build_logger(*arguments, **options)
+        console = logger.handlers[0]
+        console.addFilter(lambda record: not str(record.msg).startswith(_BANNERS))
+        return logger
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         if self.distributed and get_device() == "cpu" and not is_distributed():

@@ -74,7 +74,9 @@ def _vgg_classifier_as_convolutions(weights: dict[str, Tensor]) -> dict[str, Ten
     for fc6, fc7 in (("classifier.0", "classifier.3"), ("pre_logits.fc1", "pre_logits.fc2")):
         if f"{fc7}.weight" in weights and weights[f"{fc7}.weight"].numel() == 4096**2:
             return {
-                "features.31.weight": weights[f"{fc6}.weight"].view(-1, 512, 7, 7)[::4, :, ::3, ::3],
+                "features.31.weight": weights[f"{fc6}.weight"].view(-1, 512, 7, 7)[
+                    ::4, :, ::3, ::3
+                ],
                 "features.31.bias": weights[f"{fc6}.bias"][::4],
                 "features.33.weight": weights[f"{fc7}.weight"].view(-1, 4096, 1, 1)[::4, ::4],
                 "features.33.bias": weights[f"{fc7}.bias"][::4],

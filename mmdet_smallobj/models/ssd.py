@@ -72,9 +72,7 @@ class SSD(SingleStageDetector):
         widths = neck["out_channels"]
         fuser = MODELS.build({"in_channels": widths, **fusion}) if fusion else None
         head = {"in_channels": fuser.out_channels if fuser else widths, **bbox_head}
-        super().__init__(
-            neck=neck, bbox_head=ConfigDict(head, anchor_generator=anchors), **options
-        )
+        super().__init__(neck=neck, bbox_head=ConfigDict(head, anchor_generator=anchors), **options)
         self.fusion = fuser
         self.pretrained = pretrained
 

@@ -72,6 +72,14 @@ def with_mmcv(x: Tensor, offset: Tensor, weight: Tensor, dilation: int) -> Tenso
     maps = [F.pad(t.to(dtype), grow).contiguous() for t in (x, offset)]
     with torch.autocast(x.device.type, enabled=False):
         out = mmcv.ops.deform_conv2d(
-            *maps, weight.to(dtype).contiguous(), 1, dilation, dilation, 1, 1, False, math.gcd(B, 32)
+            *maps,
+            weight.to(dtype).contiguous(),
+            1,
+            dilation,
+            dilation,
+            1,
+            1,
+            False,
+            math.gcd(B, 32),
         )
     return out[..., :H, :W].to(x.dtype)

@@ -32,5 +32,6 @@ model = dict(
     ),
 )
 tta_model = dict(
-    type="mmdet.DetTTAModel", tta_cfg=dict(nms=dict(type="nms", iou_threshold=0.65), max_per_img=500)
+    type="mmdet.DetTTAModel",
+    tta_cfg=dict(nms=dict(type="nms", iou_threshold=0.65), max_per_img=500),
 )

@@ -46,7 +46,12 @@ class RecordDataset(BatchShapePolicyDataset):
 
     def _describe(self, index: int, record: Record, repairs: Counter[str]) -> dict[str, Any]:
         assert record.size_wh is not None
-        boxes, labels, ignored, regions = record.boxes, record.labels, record.ignored, record.regions
+        boxes, labels, ignored, regions = (
+            record.boxes,
+            record.labels,
+            record.ignored,
+            record.regions,
+        )
         if not self.test_mode:  # scoring takes the labels as they are
             if not self.learn_from_ignored:
                 regions = np.vstack([regions, boxes[ignored]])

@@ -1,0 +1,1 @@
+"""Detections from a trained model, and the files and pictures made from them."""

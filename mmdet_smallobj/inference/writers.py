@@ -1,0 +1,67 @@
+"""Result formats. Each takes the predictions and the class names, and gives files' names and text."""
+
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ..datasets import visdrone, voc
+from ..datasets.records import Detections, to_xywh
+
+
+class Prediction(NamedTuple):
+    name: str
+    image: Path
+    size_wh: tuple[int, int]
+    found: Detections
+
+
+def _visdrone(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, str]:
+    return visdrone.format_results({p.name: p.found for p in predictions})
+
+
+def _voc(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, str]:
+    return voc.format_results({p.name: p.found for p in predictions}, classes)
+
+
+def _yolo(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, str]:
+    files = {}
+    for name, _, size_wh, found in predictions:
+        boxes = to_xywh(found.boxes) / (size_wh * 2)
+        boxes[:, :2] += boxes[:, 2:] / 2
+        rows = np.column_stack([found.labels, boxes, found.scores]).tolist()
+        files[f"{name}.txt"] = "".join(("{:.0f}" + " {:.6f}" * 5 + "\n").format(*r) for r in rows)
+    return files
+
+
+def _coco(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, str]:
+    images, annotations = [], []
+    for number, (_, image, (width, height), found) in enumerate(predictions, start=1):
+        images.append({"id": number, "file_name": str(image), "width": width, "height": height})
+        boxes = to_xywh(found.boxes.astype(float)).round(2).tolist()
+        for box, score, label in zip(boxes, found.scores.tolist(), found.labels, strict=True):
+            ids = {"image_id": number, "category_id": int(label) + 1}
+            shape = {"bbox": box, "area": round(box[2] * box[3], 2), "iscrowd": 0}
+            annotations.append({**ids, **shape, "score": round(score, 6)})
+    content = {
+        "images": images,
+        "categories": [{"id": i, "name": name} for i, name in enumerate(classes, start=1)],
+        "annotations": [{"id": i, **item} for i, item in enumerate(annotations, start=1)],
+    }
+    return {"detections.json": json.dumps(content)}
+
+
+WRITERS: dict[str, Callable[[Sequence[Prediction], Sequence[str]], dict[str, str]]] = {
+    "visdrone": _visdrone,
+    "coco": _coco,
+    "yolo": _yolo,
+    "voc": _voc,
+}
+
+
+def default_format(classes: Sequence[str]) -> str:
+    """The format of the dataset that the classes belong to, which `smallobj score` reads."""
+    known: dict[tuple[str, ...], str] = {visdrone.CLASSES: "visdrone", voc.CLASSES: "voc"}
+    return known.get(tuple(classes), "coco")

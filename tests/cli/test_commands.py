@@ -1,0 +1,196 @@
+import argparse
+import json
+import os
+import pickle
+import subprocess
+import sys
+import tarfile
+
+import pytest
+import torch
+
+from mmdet_smallobj.cli import main
+from mmdet_smallobj.cli.train import duration
+from mmdet_smallobj.engine import jobs
+from mmdet_smallobj.engine.config import read_config
+from tests.helpers import REPO, TINY, as_options
+
+
+def run(*arguments):
+    return main([str(argument) for argument in arguments])
+
+
+def tool(name, *arguments, **env):
+    env = {**os.environ, "PYTHON": sys.executable, **env}
+    command = [REPO / "tools" / name, *map(str, arguments)]
+    result = subprocess.run(command, env=env, capture_output=True, text=True, timeout=300)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def metrics(folder):
+    return json.loads((folder / "metrics.json").read_text())
+
+
+@pytest.fixture
+def model(trained):
+    return trained / "demo.py", trained / "best.pth"
+
+
+@pytest.fixture
+def score(capsys):
+    def scores(*arguments):
+        capsys.readouterr()
+        assert run("score", *arguments, "--json") == 0
+        return json.loads(capsys.readouterr().out)
+
+    return scores
+
+
+def test_training_testing_predicting_and_scoring_agree(model, trained, scenes, tmp_path, score):
+    assert metrics(trained)["visdrone/AP50"] > 15
+    extras = ["--out", tmp_path / "dump.pkl", "--show-dir", tmp_path / "shown"]
+    assert run("test", *model, "--work-dir", tmp_path, *extras) == 0
+    assert metrics(tmp_path) == pytest.approx(metrics(trained))
+    assert len(pickle.loads((tmp_path / "dump.pkl").read_bytes())) == 7
+    assert len(list(tmp_path.glob("shown/*.jpg"))) == 7
+
+    split, out = scenes / "VisDrone2019-DET-val", tmp_path / "predicted"
+    assert run("predict", model[1], split / "images", "--out", out, "--score-thr", 0.001) == 0
+    for results in (out, next(tmp_path.glob("*/results"))):
+        assert score(split, results)["AP"] == pytest.approx(
+            metrics(trained)["visdrone/AP"], abs=0.1
+        )
+
+
+def test_two_processes_score_an_odd_number_of_images_as_one_does(model, trained, tmp_path):
+    tool("dist_test.sh", *model, 2, "--work-dir", tmp_path)
+    assert metrics(tmp_path) == pytest.approx(metrics(trained), abs=1e-6)
+
+
+def test_two_processes_train_within_a_time_limit(scenes, tmp_path):
+    options = ["--data", scenes, "--work-dir", tmp_path, "--time", "30s", *as_options(TINY)]
+    result = tool("dist_train.sh", "yolov5s_rfpn_cem_csma_visdrone", 2, *options)
+    assert "Warning" not in result.stderr and "WARNING" not in result.stdout
+    last = torch.load((tmp_path / "last_checkpoint").read_text())
+    assert last["loop"] == {"progress": 1, "time_limit": 30}
+    assert torch.load(tmp_path / "best.pth")["meta"]["score"] >= metrics(tmp_path)["visdrone/AP"]
+
+
+def test_slurm_script_passes_each_argument_whole(tmp_path):
+    (tmp_path / "srun").write_text('#!/bin/sh\nprintf "%s\\n" "$@"\n')
+    (tmp_path / "srun").chmod(0o755)
+    path = f"{tmp_path}:{os.environ['PATH']}"
+    words = tool("slurm_train.sh", "p", "job", "c.py", "my dir", "--amp", PATH=path, GPUS="16")
+    words = words.stdout.splitlines()
+    assert words[4:10] == ["--gres", "gpu:8", "--ntasks", "16", "--ntasks-per-node", "8"]
+    assert words[-6:] == ["c.py", "--work-dir", "my dir", "--amp", "--launcher", "slurm"]
+
+
+def test_a_split_without_labels_gives_result_files(model, tmp_path):
+    assert run("test", *model, "--work-dir", tmp_path, "--split", "test-challenge") == 0
+    assert len(list(tmp_path.glob("*/results/scene_2_*.txt"))) == 3
+    assert not (tmp_path / "metrics.json").exists()
+
+
+def test_flipped_views_merge_onto_the_same_objects(model, trained, tmp_path):
+    cfg = read_config(model[0], {"work_dir": str(tmp_path), "load_from": str(model[1])})
+    views = cfg.tta_pipeline[1].transforms
+    views[:2] = [views[0][1:], views[1][1:2]]  # only the flip, at the training size
+    assert jobs.test(cfg, tta=True)["visdrone/AP50"] > 0.6 * metrics(trained)["visdrone/AP50"]
+
+
+def test_stock_coco_metric_works_from_a_config(model, trained, tmp_path):
+    settings = {"work_dir": str(tmp_path), "load_from": str(model[1])}
+    cfg = read_config(model[0], settings | {"test_evaluator.type": "mmdet.CocoMetric"})
+    ours = metrics(trained)["coco/AP50"]
+    assert 100 * jobs.test(cfg)["coco/bbox_mAP_50"] == pytest.approx(ours, abs=0.5)
+
+
+def test_manet_through_the_commands(devkit, tmp_path, score):
+    narrow = {"model.backbone.base_channels": 8, "model.neck.in_channels": "(64,256)"}
+    options = ["--data", devkit, "--work-dir", tmp_path]
+    options += as_options(narrow | {"model.pretrained": None, "epochs": 1})
+    tool("dist_train.sh", "manet300_r50_c_voc", 2, *options)
+    assert (
+        run("test", "manet300_r50_c_voc", tmp_path / "best.pth", "--tta", "--coco", *options) == 0
+    )
+    assert {"voc/mAP", "classes/car", "coco/AP_medium"} <= metrics(tmp_path).keys()
+    image, out = devkit / "VOC2007/JPEGImages/c.jpg", tmp_path / "predicted"
+    assert run("predict", tmp_path / "best.pth", image, "--out", out, "--score-thr", 0.02) == 0
+    assert score(devkit, out)["classes"].keys() == {"car"}
+
+
+def test_a_checkpoint_of_another_model_is_an_error(model, scenes, tmp_path, capsys):
+    options = ["--data", scenes, "--work-dir", tmp_path, *as_options(TINY)]
+    assert run("test", "yolov5s_rfpn_visdrone", model[1], *options) == 2
+    assert "does not fit" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["train", "nothing"], "smallobj configs"),
+        (["train", "demo", "--data", "nowhere"], "nowhere: no such"),
+        (["train", "demo"], "--data path/to/VisDrone"),
+        (["train", "demo", "--cfg-options", "width"], "KEY=VALUE"),
+        (["predict", "nothing.pth", ".", "--out", "out"], "nothing.pth: no such"),
+        (["score", ".", "."], "known layout"),
+        (["run", "nothing.py"], "neither a file"),
+    ],
+)
+def test_a_mistake_gives_status_2_and_one_message(
+    arguments, message, capsys, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    assert run(*arguments) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_durations():
+    assert [duration(text) for text in ("90s", "15m", "1.5h", "1h30m")] == [90, 900, 5400, 5400]
+    for text in ("15", "0m", "-1m", "m"):
+        with pytest.raises(argparse.ArgumentTypeError):
+            duration(text)
+
+
+def test_scoring_and_listing_import_no_torch(scenes):
+    split = str(scenes / "VisDrone2019-DET-val")
+    code = (
+        "import sys; from mmdet_smallobj.cli import main; main(['configs']);"
+        f"main(['score', {split!r}, {split + '/annotations'!r}]);"
+        "assert not {'torch', 'mmengine', 'cv2'} & sys.modules.keys()"
+    )
+    out = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "rfpn_csma/yolov5s_visdrone" in out and "  AP               100.00" in out
+
+
+def test_env_names_the_operators(capsys):
+    assert run("env") == 0
+    rows = dict(line.split("  ", 1) for line in capsys.readouterr().out.splitlines())
+    assert rows["torch"].strip() == torch.__version__
+    assert "portable" in rows["deformable convolution"]
+
+
+def test_an_upstream_tool_sees_the_resolved_config(tmp_path):
+    command = [sys.executable, "-m", "mmdet_smallobj", "run", "print_config.py"]
+    out = subprocess.check_output([*command, REPO / "configs/demo.py"], text=True, cwd=tmp_path)
+    assert "widen_factor=0.25" in out and "widen_factor=0.5" not in out
+
+
+@pytest.mark.slow
+def test_the_demo_learns(tmp_path):
+    assert run("demo", "--work-dir", tmp_path) == 0
+    assert metrics(tmp_path)["visdrone/AP50"] >= 60
+    assert len(list(tmp_path.glob("predictions/pictures/*.jpg"))) == 12
+
+
+def test_reference_scores_on_real_data(real_data, tmp_path, score):
+    with tarfile.open(real_data / "reference_results.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    scores = score(real_data / "VisDrone/VisDrone2019-DET-val", tmp_path / "visdrone_results")
+    toolkit = [13.528373, 29.985056, 10.749494, 0.360770, 3.187040, 19.370113, 29.533415]
+    assert list(scores.values())[:7] == pytest.approx(toolkit, abs=1e-6)
+    voc = score(real_data / "VOCdevkit", tmp_path / "voc_results")
+    assert voc["mAP"] == pytest.approx(72.657, abs=1e-3)

@@ -1,0 +1,144 @@
+import json
+import shutil
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from mmdet_smallobj import Detector, UserError
+from mmdet_smallobj.datasets.records import Detections
+from mmdet_smallobj.inference.drawing import draw
+from mmdet_smallobj.inference.folders import predict_to_folder
+from mmdet_smallobj.inference.writers import WRITERS, Prediction
+from tests.helpers import REPO
+
+FOUND = Detections(np.array([[10, 20, 30, 60.0]]), np.array([0.5]), np.array([1]))
+
+
+@pytest.fixture(scope="module")
+def detector(trained):
+    return Detector(trained / "best.pth", score_thr=0.05)
+
+
+@pytest.fixture
+def photo(scenes):
+    return scenes / "VisDrone2019-DET-val/images/scene_1_00000.jpg"
+
+
+def test_boxes_are_in_the_images_own_pixels(detector, photo):
+    image = cv2.imread(str(photo))[:64]
+    found, large = detector(image), detector(image.repeat(3, 0).repeat(3, 1))
+    assert len(found) and found.scores.min() > 0.05 and (np.diff(found.scores) <= 0).all()
+    assert large.boxes == pytest.approx(3 * found.boxes, abs=1e-3)
+
+
+def test_files_as_cameras_and_editors_save_them(detector, photo, tmp_path):
+    bgr = cv2.imread(str(photo))
+    upright, exif = Image.fromarray(bgr[..., ::-1]), Image.Exif()
+    exif[274] = 6
+    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "tourné.png", exif=exif)
+    upright.convert("RGBA").save(tmp_path / "alpha.png")
+    cv2.imwrite(str(tmp_path / "deep.png"), bgr.astype(np.uint16) * 257)
+    for path in tmp_path.iterdir():
+        assert detector(path).boxes == pytest.approx(detector(bgr).boxes)
+
+
+@pytest.mark.parametrize(
+    "image", [np.zeros((8, 8, 3)), np.zeros((8, 8), np.uint8), Image.new("RGB", (8, 8)), None]
+)
+def test_another_kind_of_image_is_an_error(detector, image):
+    with pytest.raises(UserError, match="BGR"):
+        detector(image)
+
+
+def test_format_version_1_still_opens():
+    folder = REPO / "tests/stored"
+    found = Detector(folder / "version1.pth", score_thr=0.001)(folder / "scene.png")[:5]
+    expected = json.loads((folder / "version1.json").read_text())
+    assert found.boxes == pytest.approx(np.array(expected["boxes"]), abs=0.05)
+    assert found.scores == pytest.approx(expected["scores"], abs=1e-3)
+    assert found.labels.tolist() == expected["labels"]
+
+
+def edited(trained, tmp_path, edit):
+    content = torch.load(trained / "best.pth", weights_only=True)
+    edit(content)
+    torch.save(content, tmp_path / "edited.pth")
+    return tmp_path / "edited.pth"
+
+
+@pytest.mark.parametrize(
+    "part, settings",
+    [
+        ("neck", {"type": "subprocess.Popen", "args": ["true"]}),
+        ("neck", {"type": "mmdet.CameraMotionCompensation", "warp_mode": "1 / 0"}),
+        ("neck", {"type": "mmdet.KnowledgeDistillationSingleStageDetector"}),
+        ("neck", {"type": "RandomResize", "resize_type": "subprocess.Popen"}),
+        ("neck", {"_scope_": "this"}),
+        ("test_cfg", {"nms": {"type": "1 / 0"}}),
+    ],
+)
+def test_a_stored_config_cannot_run_code(trained, tmp_path, part, settings):
+    path = edited(trained, tmp_path, lambda c: c["inference"]["model"][part].update(settings))
+    with pytest.raises(UserError, match="may not build"):
+        Detector(path)
+
+
+@pytest.mark.parametrize(
+    "edit, message",
+    [
+        (lambda content: content.update(format_version=2), "Upgrade"),
+        (lambda content: content.pop("inference"), "--config"),
+        (lambda content: content["state_dict"].popitem(), "does not fit"),
+    ],
+)
+def test_a_checkpoint_that_cannot_be_used_says_why(trained, tmp_path, edit, message):
+    with pytest.raises(UserError, match=message):
+        Detector(edited(trained, tmp_path, edit))
+
+
+def test_bare_weights_with_a_config(detector, trained, photo, tmp_path):
+    torch.save(detector.model.state_dict(), tmp_path / "bare.pth")
+    other = Detector(tmp_path / "bare.pth", config=trained / "demo.py", score_thr=0.05)
+    assert other.classes == detector.classes
+    assert other(photo).boxes == pytest.approx(detector(photo).boxes)
+
+
+def test_each_format_on_one_box():
+    def write(name):
+        return WRITERS[name]([Prediction("a", "a.jpg", (100, 200), FOUND)], ["x", "../y"])
+
+    assert write("visdrone") == {"a.txt": "10.00,20.00,20.00,40.00,0.500000,2,-1,-1\n"}
+    assert write("yolo") == {"a.txt": "1 0.200000 0.200000 0.200000 0.200000 0.500000\n"}
+    assert write("voc") == {
+        "comp4_det_test_x.txt": "",
+        "comp4_det_test_..%2Fy.txt": "a 0.500000 11.00 21.00 30.00 60.00\n",
+    }
+    (row,) = json.loads(write("coco")["detections.json"])["annotations"]
+    assert (row["bbox"], row["category_id"], row["image_id"]) == ([10, 20, 20, 40], 2, 1)
+
+
+def test_drawing_outlines_the_box_and_leaves_the_image_alone():
+    image = np.zeros((800, 800, 3), np.uint8)
+    picture = draw(image, FOUND, ["x", "y"]).any(2)
+    assert picture[:800].sum() == 2 * (20 + 40) and picture[20, 10] and picture[60, 30]
+    assert picture[800:].any() and not image.any()
+
+
+def test_a_folder_with_twin_names_and_a_broken_file(detector, photo, tmp_path):
+    for name in ("a.jpg", "a-2.jpg", "deeper/a.JPG"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(photo, tmp_path / name)
+    (tmp_path / "broken.jpg").write_text("no picture")
+    for _ in range(2):  # the second run does not take the first one's pictures as input
+        _, failures = predict_to_folder(detector, [tmp_path], tmp_path / "out")
+        assert [str(f) for f in failures] == [f"{tmp_path}/broken.jpg cannot be read as an image."]
+        assert {p.stem for p in tmp_path.glob("out/*.txt")} == {"a", "a-2", "a-3"}
+        assert len(list(tmp_path.glob("out/pictures/*"))) == 3
+
+
+def test_labels_are_never_overwritten(detector, photo):
+    with pytest.raises(UserError, match="not a prediction of ours"):
+        predict_to_folder(detector, [photo], photo.parents[1] / "annotations")

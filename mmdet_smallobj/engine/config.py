@@ -1,7 +1,9 @@
 """Finds and reads configs, and works out what follows from their top-level settings."""
 
+import re
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -34,10 +36,34 @@ def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Co
     sys.path.extend(folder for folder in folders if folder not in sys.path)
     try:
         cfg = Config.fromfile(path)
+        known = [*cfg, *_SETTINGS]
         cfg.merge_from_dict(overrides or {})
     except Exception as error:  # a config is the user's program, and may fail in any way
         raise UserError(f"{path}: {type(error).__name__}: {error}") from error
+    for key in cfg.keys() - known:  # mmengine would add it, and nothing would read it
+        if close := get_close_matches(key, known, n=1, cutoff=0.8):
+            raise UserError(f"The config has no setting `{key}`. Did you mean `{close[0]}`?")
+        if key in cfg.get("train_dataloader", ()):
+            raise UserError(f"The config has no setting `{key}`. Set `train_dataloader.{key}`.")
     return cfg
+
+
+@contextmanager
+def config_mistakes() -> Iterator[None]:
+    """Report a misspelt type or setting as the user's mistake that it is."""
+    try:
+        yield
+    except (KeyError, TypeError) as error:
+        if found := re.search(
+            r"(\S+) is not in the \S+ registry|Cannot find \S+ in regis", str(error)
+        ):
+            raise UserError(
+                f"The config names a type that is not registered: {found[1] or 'a plugin'}. Check "
+                "its spelling, and that `custom_imports` lists its module."
+            ) from error
+        if re.search(r"__init__\(\) (got an unexpected|missing)", str(error)):
+            raise UserError(f"Check the config's settings: {error}.") from error
+        raise
 
 
 def resolve(cfg: Config) -> Config:

@@ -14,7 +14,7 @@ from mmengine.runner import find_latest_checkpoint
 
 from ..errors import UserError
 from ..evaluation.metrics import ProtocolMetric
-from .config import innermost_dataset, resolve
+from .config import config_mistakes, innermost_dataset, resolve
 from .memory import reuse_freed_memory
 
 
@@ -36,6 +36,7 @@ def _resolved(cfg: Config) -> Config:
     return cfg
 
 
+@config_mistakes()
 def train(
     cfg: Config,
     *,
@@ -57,11 +58,6 @@ def train(
     if resume is not None:
         source = find_latest_checkpoint(cfg.work_dir) if resume == "auto" else resume
         cfg.resume, cfg.load_from = source is not None, source or cfg.get("load_from")
-    if not cfg.get("resume") and any(Path(cfg.work_dir).glob("*.pth")):
-        raise UserError(
-            f"{cfg.work_dir} already holds a run. Go on with it (--resume), choose another "
-            "--work-dir, or delete it."
-        )
     if time_limit is not None:
         schedule = cfg.get("default_hooks", {}).get("param_scheduler") or {}
         if schedule.get("type") != "ProgressScheduleHook" or cfg.get("param_scheduler"):
@@ -86,6 +82,7 @@ def train(
     return runner
 
 
+@config_mistakes()
 def test(
     cfg: Config,
     *,

@@ -11,7 +11,7 @@ from mmengine.runner import EpochBasedTrainLoop
 
 from ..errors import UserError
 
-_VALIDATION_SHARE = 0.05
+_VALIDATION_SHARE = 0.05  # of the time so far, beyond which a timed run skips validation
 
 
 @LOOPS.register_module()
@@ -28,6 +28,7 @@ class ProgressLoop(EpochBasedTrainLoop):
         self.time_limit = time_limit
         self.progress = 0.0
         self.started = getattr(runner, "started", time.time())
+        self._validating = 0.0
 
     def state_dict(self) -> dict[str, Any]:
         return {"progress": self.progress, "time_limit": self.time_limit}
@@ -37,20 +38,19 @@ class ProgressLoop(EpochBasedTrainLoop):
         self.time_limit = self.time_limit or state["time_limit"]
 
     def run(self) -> torch.nn.Module:
+        if not len(self.dataloader):
+            raise UserError("The training loader gives no batch. Lower its batch_size.")
         if self.time_limit is None:
             self.progress = self.epoch / self.max_epochs
-            return super().run()
-        self._begin_clock(self.time_limit)
+        else:
+            self._begin_clock(self.time_limit)
         self.runner.call_hook("before_train")
-        validating = 0.0
-        while self.progress < 1:
+        while self.progress < 1 and not self.stop_training:
             self.run_epoch()
-            due = self.epoch >= self.val_begin and self.epoch % self.val_interval == 0
-            affordable = self._agree(validating <= _VALIDATION_SHARE * (time.time() - self._began))
-            if self.runner.val_loop is not None and (self.progress == 1 or (due and affordable)):
-                before = time.time()
-                self.runner.val_loop.run()
-                validating += time.time() - before
+            if self.progress < 1 and self._validation_is_due():
+                self._validate()
+        if not self.stop_training:
+            self._validate()
         self.runner.call_hook("after_train")
         return self.runner.model
 
@@ -67,6 +67,19 @@ class ProgressLoop(EpochBasedTrainLoop):
                     break
         self.runner.call_hook("after_train_epoch")
         self._epoch += 1
+
+    def _validation_is_due(self) -> bool:
+        self._decide_current_val_interval()
+        if self.epoch < self.val_begin or self.epoch % self.val_interval:
+            return False
+        allowed = _VALIDATION_SHARE * (time.time() - self.started)
+        return self.time_limit is None or bool(self._agree(self._validating <= allowed))
+
+    def _validate(self) -> None:
+        if self.runner.val_loop is not None:
+            before = time.time()
+            self.runner.val_loop.run()
+            self._validating += time.time() - before
 
     def _begin_clock(self, time_limit: float) -> None:
         """A resumed run gets the share of the limit that its progress has left."""

@@ -65,14 +65,19 @@ class SmallObjRunner(Runner):
         return super().wrap_model(model_wrapper_cfg, model)
 
     def dump_config(self) -> None:
-        """Never over the user's own file, where the config lies in the work directory."""
-        source = Path(self.cfg.filename or "").resolve()
-        if source.parent != Path(self.work_dir).resolve():
-            super().dump_config()
+        """Left to `train`, so that a test never replaces the record of how a run was trained."""
 
     def train(self) -> nn.Module:
         self.is_training = True
-        resumes = self._resume and find_latest_checkpoint(self.work_dir)
+        work_dir = Path(self.work_dir)
+        resumes = self._resume and (self._load_from or find_latest_checkpoint(self.work_dir))
+        if not resumes and any([*work_dir.glob("best.pth"), *work_dir.glob("epoch_*.pth")]):
+            raise UserError(
+                f"{work_dir} already holds a run. Go on with it (--resume), choose another "
+                "--work-dir, or delete it."
+            )
+        if Path(self.cfg.filename or "").resolve().parent != work_dir.resolve():
+            super().dump_config()  # never over the user's own file
         if (resumes or self._load_from) and getattr(self.detector, "pretrained", None):
             self.detector.pretrained = None  # type: ignore[assignment]  # spare the download
         return super().train()

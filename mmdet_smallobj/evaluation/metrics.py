@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
@@ -24,9 +24,9 @@ class ProtocolMetric(BaseMetric):
         results_dir: where to write result files. A split with no labels gets only those.
     """
 
-    protocol: ClassVar[ModuleType]
-    files: ClassVar[ModuleType]
-    name: ClassVar[str]
+    protocol: ModuleType
+    files: ModuleType
+    name: str
 
     def __init__(self, coco: bool | None = None, results_dir: str | None = None) -> None:
         # "gpu" means through the process group, Gloo's too. "cpu" needs a shared folder.

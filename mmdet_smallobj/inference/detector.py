@@ -14,7 +14,7 @@ from mmengine.registry import DATASETS, MODELS
 from .. import register as register
 from ..datasets.records import Detections
 from ..engine import checkpoint
-from ..engine.config import innermost_dataset, read_config, resolve
+from ..engine.config import config_mistakes, innermost_dataset, read_config, resolve
 from ..errors import UserError
 from . import stored_config
 from .images import read_image
@@ -55,14 +55,17 @@ class Detector:
             raise UserError(f"{config or weights} has no test pipeline to prepare images with.")
 
         settings.model.test_cfg.get("rcnn", settings.model.test_cfg)["score_thr"] = score_thr
-        with DefaultScope.overwrite_default_scope(settings.default_scope):
+        with config_mistakes(), DefaultScope.overwrite_default_scope(settings.default_scope):
             self.model = MODELS.build(settings.model)
             self.pipeline = Compose([s for s in settings.pipeline if "Load" not in str(s["type"])])
             names = loaded.get("meta", {}).get("dataset_meta", {}).get("classes")
             self.classes = tuple(map(str, names or _dataset_classes(cfg)))
         checkpoint.check_whole(self.model, loaded["state_dict"], weights)
         self.model.load_state_dict(loaded["state_dict"], strict=False)
-        self.model.to(device or get_device()).eval()
+        try:
+            self.model.to(device or get_device()).eval()
+        except (RuntimeError, AssertionError) as error:
+            raise UserError(f"Cannot use the device {device or get_device()}: {error}") from error
         if cfg is None or cfg.get("channels_last"):
             self.model.to(memory_format=torch.channels_last)
 

@@ -41,7 +41,8 @@ def _entries(registry: Registry) -> Iterator[tuple[str, Any]]:
 def _buildable_names() -> set[str]:
     for package in ("mmdet.models", "mmdet.datasets", "mmyolo.models", "mmyolo.datasets"):
         import_module(package)
-    names, refused = {"nms", "soft_nms"}, set()
+    names = {"nms", "soft_nms"}
+    refused: set[str] = set()
     for registry in (MODELS, TASK_UTILS, TRANSFORMS):
         for name, entry in _entries(registry):
             module = f"{entry.__module__}."

@@ -1,4 +1,4 @@
-"""Result formats. Each takes the predictions and the class names, and gives files' names and text."""
+"""Result formats. Each takes predictions and class names, and gives files' names and text."""
 
 import json
 from collections.abc import Callable, Sequence

@@ -78,8 +78,9 @@ def test_augmentation_depends_on_seed_and_epoch_but_not_on_workers(scenes):
 
 
 def test_rare_distortions_blur_and_grey():
-    image = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
+    np.random.seed(0)
+    image = np.random.randint(256, size=(256, 256, 3), dtype=np.uint8)
     assert (RareDistortions(0)({"img": image})["img"] == image).all()
     distorted = RareDistortions(1)({"img": image})["img"].astype(int)
     assert np.ptp(distorted, axis=2).max() <= 2
-    assert np.abs(np.diff(distorted, axis=1)).mean() < 30
+    assert np.corrcoef(distorted[1:].ravel(), distorted[:-1].ravel())[0, 1] > 0.6

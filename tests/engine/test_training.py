@@ -5,7 +5,6 @@ from types import SimpleNamespace
 import pytest
 import torch
 from mmengine import DefaultScope
-from mmengine.hooks import Hook
 from mmengine.registry import MODELS
 
 from mmdet_smallobj import UserError
@@ -60,7 +59,9 @@ def test_a_time_limit_holds_the_whole_schedule_and_resumes(config, clock, tmp_pa
     assert torch.load(tmp_path / "run/best.pth")["meta"]["iter"] == 5
     assert "visdrone/AP" in json.loads((tmp_path / "run/metrics.json").read_text())
 
+    (tmp_path / "run/best.pth").unlink()  # as if it was killed in the last evaluation
     assert jobs.train(config(), resume="auto", started=clock.now[0]).iter == 5
+    assert (tmp_path / "run/best.pth").exists()
     clock.rates.clear()
     jobs.train(config("on"), resume=str(tmp_path / "run/epoch_1.pth"), started=clock.now[0])
     assert len(clock.rates) == 5  # the 42 seconds that 40% of 70 leaves
@@ -73,7 +74,7 @@ def test_a_time_limit_that_start_up_uses_is_an_error(config, clock):
 
 
 def test_a_configs_own_scheduler_replaces_ours(config):
-    steps = [{"type": "MultiStepLR", "milestones": [1], "gamma": 0.5}]
+    steps = [{"type": "MultiStepLR", "milestones": [1], "gamma": 0.5, "end": 9}]
     jobs.train(config(epochs=1, param_scheduler=steps))
     runner = jobs.train(config(epochs=2, param_scheduler=steps), resume="auto")
     assert runner.message_hub.get_scalar("train/lr").current() == 0.005
@@ -105,18 +106,20 @@ def test_another_run_is_not_overwritten(config, trained, tmp_path):
     shutil.copytree(trained, tmp_path / "run")
     with pytest.raises(UserError, match="already holds a run"):
         jobs.train(config())
+    jobs.test(config(name="demo", load_from=str(trained / "best.pth")))
+    assert (tmp_path / "run/demo.py").read_text() == (trained / "demo.py").read_text()
     with pytest.raises(UserError, match="weights only"):
         jobs.train(config("other"), resume=str(trained / "best.pth"))
 
 
-def test_a_diverged_model_is_not_saved(config, tmp_path):
-    class Diverge(Hook):
-        def after_train_iter(self, runner, batch_idx, data_batch=None, outputs=None):
-            if runner.iter == 3:
-                next(runner.model.parameters()).data.fill_(torch.nan)
+def test_a_diverged_model_is_not_saved(config, tmp_path, monkeypatch):
+    def diverge(self, runner, batch_idx, data_batch=None, outputs=None):
+        if runner.iter == 3:
+            next(runner.model.parameters()).data.fill_(torch.nan)
 
+    monkeypatch.setattr(ProgressScheduleHook, "after_train_iter", diverge)
     with pytest.raises(UserError, match="diverged"):
-        jobs.train(config(epochs=3, custom_hooks=[{"type": Diverge}]))
+        jobs.train(config(epochs=3))
     assert [path.name for path in tmp_path.rglob("*.pth*")] == ["epoch_1.pth"]
 
 

@@ -20,8 +20,8 @@ from .sampler import SeededIndex
 class RecordDataset(BatchShapePolicyDataset):
     """One split of the download at `data_root`. Other arguments are mmengine's and mmyolo's."""
 
-    reader: ClassVar[ModuleType]
-    learn_from_ignored: ClassVar[bool]
+    reader: ModuleType
+    learn_from_ignored: bool
 
     def __init__(self, *, data_root: str, split: str, pipeline: Any = (), **options: Any) -> None:
         self.split = split

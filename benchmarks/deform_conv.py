@@ -1,0 +1,42 @@
+"""The portable deformable convolution beside mmcv's compiled one and torchvision's."""
+
+import torch
+import torchvision
+from timing import DEVICE, machine, median_ms, one_pass
+
+from mmdet_smallobj.compat import mmcv_ops
+from mmdet_smallobj.ops.deform_conv import portable, with_mmcv
+
+# Batch, input and output channels, height, width.
+SHAPES = [
+    (1, 128, 64, 20, 20),
+    (16, 128, 64, 20, 20),
+    (1, 128, 64, 34, 60),
+    (1, 256, 128, 20, 20),
+    (8, 256, 128, 20, 20),
+    (2, 256, 128, 48, 48),
+]
+
+
+def with_torchvision(x, offset, weight, dilation):
+    return torchvision.ops.deform_conv2d(x, offset, weight, padding=dilation, dilation=dilation)
+
+
+def measure(batch, cin, cout, height, width, backward):
+    shapes = (batch, cin, height, width), (batch, 18, height, width), (cout, cin, 3, 3)
+    tensors = [torch.randn(shape, device=DEVICE, requires_grad=True) for shape in shapes]
+    operators = {"ours": portable, "mmcv": with_mmcv, "torchvision": with_torchvision}
+    calls = {n: one_pass(lambda f=f: [f(*tensors, 6)], backward) for n, f in operators.items()}
+    return median_ms(calls, rounds=5)
+
+
+if __name__ == "__main__":
+    if not mmcv_ops.COMPILED:
+        raise SystemExit("This needs a compiled mmcv: run `make test-mmcv`, then use .venv-mmcv.")
+    print(f"{machine()}. Dilation 6. Milliseconds: forward / with backward.")
+    print("| Batch, channels, map | Ours | mmcv | torchvision | Speed-up over mmcv |")
+    for shape in SHAPES:
+        passes = [measure(*shape, backward) for backward in (False, True)]
+        cells = [" / ".join(f"{ms[name]:.1f}" for ms in passes) for name in passes[0]]
+        cells.append(" / ".join(f"{ms['mmcv'] / ms['ours']:.1f}×" for ms in passes))
+        print("| {}, {}→{}, {}×{} |".format(*shape), " | ".join(cells), "|")

@@ -1,0 +1,65 @@
+"""`smallobj score`, as a whole command, beside pycocotools' and hotcoco's evaluation alone.
+
+Each image gets 500 synthetic detections: its labels, shaken, and many of them repeated.
+"""
+
+import argparse
+import contextlib
+import io
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+
+from mmdet_smallobj.datasets import visdrone
+from mmdet_smallobj.datasets.records import Detections, to_xywh, to_xyxy
+from mmdet_smallobj.evaluation import coco
+
+
+def shaken(record, rng):
+    picks = rng.integers(len(record.labels), size=500)
+    boxes = to_xywh(record.boxes[picks])
+    boxes += rng.normal(0, 0.15, boxes.shape) * np.tile(boxes[:, 2:], 2)
+    labels = np.where(rng.random(500) < 0.7, record.labels[picks], rng.integers(10, size=500))
+    return Detections(to_xyxy(boxes.clip(0)), rng.random(500), labels)
+
+
+def with_pycocotools(records, results):
+    truth = COCO()
+    truth.dataset = {"info": {}, **coco.ground_truth(records, 10)}
+    truth.createIndex()
+    evaluator = COCOeval(truth, truth.loadRes(coco.result_rows(results, 10)), "bbox")
+    evaluator.params.maxDets = [500]
+    evaluator.evaluate()
+    evaluator.accumulate()
+
+
+def seconds(call):
+    start = time.perf_counter()
+    with contextlib.redirect_stdout(io.StringIO()):
+        call()
+    return time.perf_counter() - start
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("split", type=Path, help="such as VisDrone2019-DET-val")
+    split = parser.parse_args().split
+    records, rng = visdrone.read_split(split, "val"), np.random.default_rng(0)
+    found = {record.name: shaken(record, rng) for record in records}
+    with tempfile.TemporaryDirectory() as folder:
+        for name, text in visdrone.format_results(found).items():
+            Path(folder, name).write_text(text)
+        command = [sys.executable, "-m", "mmdet_smallobj", "score", split, folder]
+        runs = [seconds(lambda: subprocess.check_output(command)) for _ in range(5)]
+    results = list(found.values())
+    print(f"{len(records)} images × 500 detections, in seconds")
+    print(f"smallobj score, both protocols: {statistics.median(runs):.2f}")
+    print(f"hotcoco, COCO only: {seconds(lambda: coco.evaluate(records, results, 10, 500)):.2f}")
+    print(f"pycocotools, COCO only: {seconds(lambda: with_pycocotools(records, results)):.1f}")

@@ -20,6 +20,7 @@ CLASSES = (
 )
 _SPLIT_NAME = re.compile(r"(?<![a-z])(train|val|test-dev|test-challenge|test)$")
 _ROW = "left,top,width,height,score,category,truncation,occlusion"
+_COLUMNS = np.dtype([("used", float, 6), ("unused", "S1", 2)])
 
 
 def is_split(folder: Path) -> bool:
@@ -111,11 +112,11 @@ def _format_rows(found: Detections) -> str:
 
 
 def read_rows(path: Path) -> np.ndarray:
-    """(N, 8) numbers. Blank lines and trailing commas are allowed."""
+    """(N, 6): each row up to its category. Blank lines and trailing commas are allowed."""
     lines = [line.rstrip(", \t\x1a") for line in read_lines(path)]
     filled = [line for line in lines if line]
     if not filled:
-        return np.zeros((0, 8))
+        return np.zeros((0, 6))
     try:
         return _parse(filled)
     except ValueError:
@@ -132,10 +133,11 @@ def read_rows(path: Path) -> np.ndarray:
 def _parse(lines: list[str]) -> np.ndarray:
     expected = f"expected eight numbers with commas between them ({_ROW})"
     try:
-        rows = np.loadtxt(lines, delimiter=",", ndmin=2, comments=None, quotechar='"')
+        table = np.loadtxt(lines, _COLUMNS, delimiter=",", ndmin=1, comments=None, quotechar='"')
     except ValueError:
         raise ValueError(expected) from None
-    if rows.shape != (len(lines), 8) or not np.isfinite(rows).all():
+    rows = table["used"].copy()
+    if len(rows) != len(lines) or not np.isfinite(rows).all():
         raise ValueError(expected)
     if (rows[:, 2:4] < 0).any():
         raise ValueError("width and height cannot be negative")

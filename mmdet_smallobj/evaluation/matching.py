@@ -30,15 +30,16 @@ def overlapping_pairs(records: Sequence[Record], results: Sequence[Detections]) 
     """Every detection and label of one image and class whose boxes intersect."""
     parts, found_start, label_start = [], 0, 0
     for record, found in zip(records, results, strict=True):
-        a, b = found.boxes.astype(float), record.boxes
-        near = found.labels[:, None] == record.labels
-        near &= a[:, 0, None] < b[:, 2]
-        near &= a[:, 2, None] > b[:, 0]
-        i, j = np.nonzero(near)
-        a, b = a[i], b[j]
-        sides = (np.minimum(a[:, 2:], b[:, 2:]) - np.maximum(a[:, :2], b[:, :2])).clip(0)
-        shared = sides[:, 0] * sides[:, 1]
-        columns = i + found_start, j + label_start, shared, area(a), area(b)
+        # Coordinates first and detections last: long contiguous rows are several times faster.
+        a, b = np.ascontiguousarray(found.boxes.T, float), record.boxes.T
+        near = record.labels.astype(np.int16)[:, None] == found.labels.astype(np.int16)
+        for axis in (0, 1):
+            near &= b[axis + 2, :, None] > a[axis]
+            near &= b[axis, :, None] < a[axis + 2]
+        j, i = np.divmod(np.flatnonzero(near), max(len(found), 1))
+        a, b = a.take(i, axis=1), b.take(j, axis=1)
+        shared = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).prod(0)
+        columns = i + found_start, j + label_start, shared, area(a.T), area(b.T)
         parts.append([column[shared > 0] for column in columns])
         found_start += len(found)
         label_start += len(record.labels)

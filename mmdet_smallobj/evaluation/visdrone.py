@@ -30,9 +30,10 @@ def evaluate(
 def _drop_ignored(record: Record, found: Detections) -> tuple[Record, Detections]:
     if not len(record.regions):
         return record, found
-    keep = ~_half_covered(record.boxes, record)
-    fields = {name: getattr(record, name)[keep] for name in ("boxes", "labels", "ignored")}
-    return replace(record, **fields), found[~_half_covered(found.boxes, record)]
+    keep = ~_half_covered(np.vstack([record.boxes, found.boxes]), record)
+    labels, rows = np.split(keep, [len(record.boxes)])
+    fields = {name: getattr(record, name)[labels] for name in ("boxes", "labels", "ignored")}
+    return replace(record, **fields), found[rows]
 
 
 def _whole_xywh(boxes: np.ndarray) -> np.ndarray:
@@ -46,17 +47,16 @@ def _half_covered(boxes: np.ndarray, record: Record) -> np.ndarray:
     regions, boxes = _whole_xywh(record.regions), _whole_xywh(boxes)
     region_start = np.minimum(regions[:, :2] - 1, size)
     region_end = np.minimum(regions[:, :2] + regions[:, 2:], size)
-    start = np.minimum(boxes[:, :2], size)
-    end = start + boxes[:, 2:]
     spans, lengths = [], []
     for axis in (0, 1):
-        edges = np.unique([region_start[:, axis], region_end[:, axis]])
+        edges = np.sort(np.concatenate([region_start[:, axis], region_end[:, axis]]))[:, None]
         low, high = edges[:-1], edges[1:]
-        spans.append((region_start[:, axis, None] <= low) & (high <= region_end[:, axis, None]))
-        inside = np.minimum(end[:, axis, None], high) - np.maximum(start[:, axis, None], low)
-        lengths.append(inside.clip(0))
-    masked_cells = spans[0].T @ spans[1]
-    covered = ((lengths[0] @ masked_cells) * lengths[1]).sum(1)
+        spans.append((region_start[:, axis] <= low) & (high <= region_end[:, axis]))
+        start = np.minimum(boxes[:, axis], size[axis])
+        inside = np.minimum(start + boxes[:, axis + 2], high) - np.maximum(start, low)
+        lengths.append(np.maximum(inside, 0))
+    masked_cells = spans[0] @ spans[1].T
+    covered = (lengths[0] * (masked_cells @ lengths[1])).sum(0)
     return 2 * covered >= boxes[:, 2] * boxes[:, 3]
 
 
@@ -69,9 +69,10 @@ def _match(found: np.ndarray, label: np.ndarray, count: int) -> np.ndarray:
     matched = np.zeros(count, bool)
     taken = np.zeros(label.max(initial=0) + 1, bool)
     while len(found):
-        first_for_found = np.r_[True, found[1:] != found[:-1]]
-        first_for_label = np.unique(label, return_index=True)[1]
-        certain = first_for_label[first_for_found[first_for_label]]
+        position = np.arange(len(found))
+        first_for_label = np.full(len(taken), len(found))
+        np.minimum.at(first_for_label, label, position)
+        certain = (first_for_label[label] == position) & (np.diff(found, prepend=-1) != 0)
         matched[found[certain]] = taken[label[certain]] = True
         free = ~matched[found] & ~taken[label]
         found, label = found[free], label[free]
@@ -103,8 +104,9 @@ def _official(records: Sequence[Record], results: Sequence[Detections]) -> dict[
     ap = np.zeros((len(THRESHOLDS), len(CLASSES)))
     recall = np.zeros((len(ROW_LIMITS), *ap.shape))
     for t, threshold in enumerate(THRESHOLDS):
+        found, label, iou = (column[iou >= threshold] for column in (found, label, iou))
         for k, limit in enumerate(ROW_LIMITS):
-            allowed = (iou >= threshold) & (row[found] < limit)
+            allowed = row[found] < limit
             right = _match(found[allowed], label[allowed], len(scores))
             recall[k, t] = np.bincount(classes[right], minlength=len(CLASSES)) / objects
         counted = right | (excused < threshold)

@@ -40,11 +40,16 @@ class Values(nn.Module):
         return self.weight.to(y.dtype) * y
 
 
+def _pointwise(x: Tensor, kernel: Tensor) -> Tensor:
+    """A 1×1 convolution. At these widths a matrix product is faster, above all backward."""
+    return F.linear(x.permute(0, 2, 3, 1), kernel.flatten(1)).permute(0, 3, 1, 2)
+
+
 def _project(source: Tensor, kernel: Tensor, size_hw: Sequence[int]) -> Tensor:
     """A 1×1 convolution commutes with bilinear resizing, so it runs on the smaller map."""
     if source.shape[2] > size_hw[0]:
-        return F.conv2d(F.interpolate(source, size_hw, mode="bilinear"), kernel)
-    return F.interpolate(F.conv2d(source, kernel), size_hw, mode="bilinear")
+        return _pointwise(F.interpolate(source, size_hw, mode="bilinear"), kernel)
+    return F.interpolate(_pointwise(source, kernel), size_hw, mode="bilinear")
 
 
 class FusionAttention(nn.Module):
@@ -69,7 +74,8 @@ class FusionAttention(nn.Module):
     def forward(self, x: Tensor, sources: Sequence[Tensor]) -> Tensor:
         inputs = [sources] if self.variant == "a" else [[source] for source in sources]
         values = [head(u, x.shape[2:]) for head, u in zip(self.heads, inputs, strict=True)]
-        v = attend(self.query(x), self.key(x), torch.cat(values, dim=1))
+        query, key = (m.norm(_pointwise(x, m.conv.weight)).relu_() for m in (self.query, self.key))
+        v = attend(query, key, torch.cat(values, dim=1))
         return (torch.cat([x] * len(values), dim=1) if self.variant == "b" else x) + v
 
 

@@ -11,7 +11,9 @@ default_hooks = dict(
     visualization=dict(type="mmdet.DetVisualizationHook"),
 )
 log_processor = dict(type="LogProcessor", window_size=50)
-visualizer = dict(type="mmdet.DetLocalVisualizer", vis_backends=[dict(type="LocalVisBackend")])
+visualizer = dict(
+    type="mmdet.DetLocalVisualizer", name="visualizer", vis_backends=[dict(type="LocalVisBackend")]
+)
 env_cfg = dict(
     cudnn_benchmark=True,
     mp_cfg=dict(mp_start_method="fork", opencv_num_threads=0),

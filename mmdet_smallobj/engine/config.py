@@ -14,6 +14,17 @@ from ..datasets.formats import detect_format
 from ..errors import UserError
 from ..files import CONFIG_DIR, shipped_configs
 
+_UNREGISTERED = "Check its spelling, and that `custom_imports` lists its module."
+_CURES = {
+    r"([\w.]+) is not in the \S+ registry": rf"This type is not registered: \1. {_UNREGISTERED}",
+    r"Cannot find \S+ in registry": f"A plugin's type is not registered. {_UNREGISTERED}",
+    r"\S+__init__\(\) (got an unexpected|missing).*": r"Check the config's settings: \g<0>.",
+    r"albumentations is not installed": (
+        "The config's `mmdet.Albu` step needs an albumentations older than 1.4.7. In MMYOLO's "
+        'YOLOv5 pipelines, dict(type="RareDistortions") does the same without it.'
+    ),
+}
+
 
 def find_config(name: str | Path) -> Path:
     """A path, or a shipped config's name with or without its folder and `.py`."""
@@ -50,19 +61,13 @@ def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Co
 
 @contextmanager
 def config_mistakes() -> Iterator[None]:
-    """Report a misspelt type or setting as the user's mistake that it is."""
+    """Report the errors that building a faulty config raises as the user's mistakes."""
     try:
         yield
-    except (KeyError, TypeError) as error:
-        if found := re.search(
-            r"(\S+) is not in the \S+ registry|Cannot find \S+ in regis", str(error)
-        ):
-            raise UserError(
-                f"The config names a type that is not registered: {found[1] or 'a plugin'}. Check "
-                "its spelling, and that `custom_imports` lists its module."
-            ) from error
-        if re.search(r"__init__\(\) (got an unexpected|missing)", str(error)):
-            raise UserError(f"Check the config's settings: {error}.") from error
+    except (KeyError, TypeError, RuntimeError) as error:
+        for pattern, cure in _CURES.items():
+            if found := re.search(pattern, str(error)):
+                raise UserError(found.expand(cure)) from error
         raise
 
 

@@ -49,6 +49,12 @@ class SmallObjRunner(Runner):
         console.addFilter(lambda record: not str(record.msg).startswith(_BANNERS))
         return logger
 
+    def build_visualizer(self, visualizer: Any = None) -> Any:
+        """One for each run. mmengine reuses one by name, and with it the first run's folder."""
+        if isinstance(visualizer, dict):
+            visualizer = {**visualizer, "name": self.log_dir}
+        return super().build_visualizer(visualizer)
+
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
         if self.distributed and get_device() == "cpu" and not is_distributed():
             torch.multiprocessing.set_start_method(

@@ -11,6 +11,7 @@ import torch
 
 from mmdet_smallobj.cli import main
 from mmdet_smallobj.cli.train import duration
+from mmdet_smallobj.datasets.reading import image_size_wh
 from mmdet_smallobj.engine import jobs
 from mmdet_smallobj.engine.config import read_config
 from tests.helpers import REPO, TINY, as_options
@@ -138,6 +139,7 @@ def test_a_checkpoint_of_another_model_is_an_error(model, scenes, tmp_path, caps
         (["train", "demo", "--cfg-options", "batch_size=3"], "train_dataloader.batch_size"),
         (["train", "demo", "--cfg-options", "model.neck.type=RFNP"], "not registered: RFNP"),
         (["train", "demo", "--cfg-options", "model.neck.nodes=c3"], "argument 'nodes'"),
+        (["train", "demo", "--cfg-options", "model.backbone.plugins.0.cfg.type=X"], "A plugin's"),
         (["predict", "nothing.pth", ".", "--out", "out"], "nothing.pth: no such"),
         (["score", ".", "."], "known layout"),
         (["run", "nothing.py"], "neither a file"),
@@ -177,10 +179,17 @@ def test_env_names_the_operators(capsys):
     assert "portable" in rows["deformable convolution"]
 
 
-def test_an_upstream_tool_sees_the_resolved_config(tmp_path):
-    command = [sys.executable, "-m", "mmdet_smallobj", "run", "print_config.py"]
-    out = subprocess.check_output([*command, REPO / "configs/demo.py"], text=True, cwd=tmp_path)
-    assert "widen_factor=0.25" in out and "widen_factor=0.5" not in out
+def test_an_upstream_tool_sees_the_resolved_config(scenes, tmp_path):
+    (tmp_path / "child.py").write_text(
+        '_base_ = "mmdet_smallobj::rfpn_csma/yolov5s_visdrone.py"\n'
+        f"data = {str(scenes)!r}\ninput_size = 128"
+    )
+    command = [sys.executable, "-m", "mmdet_smallobj", "run", "browse_dataset.py", "child.py"]
+    subprocess.run(
+        [*command, "--out-dir", "seen", "--not-show", "-n", "1"], cwd=tmp_path, check=True
+    )
+    (picture,) = tmp_path.glob("seen/*")
+    assert image_size_wh(picture) == (128, 128)
 
 
 @pytest.mark.slow

@@ -102,6 +102,16 @@ def test_manet_parameters_and_anchors_match_the_arithmetic(name, settings, param
     assert sum(level.numel() for level in boxes) == 4 * anchors
 
 
+def test_manet_neck_works_in_mmdets_own_ssd_config(tmp_path):
+    (tmp_path / "own.py").write_text(
+        '_base_ = "mmdet::_base_/models/ssd300.py"\ndefault_scope = "mmdet"\n'
+        "widths = _base_.model.neck.out_channels\n"
+        'model = dict(neck=[_base_.model.neck, dict(type="MANetNeck", in_channels=widths)])'
+    )
+    model, ours = build(tmp_path / "own.py"), build("manet300_vgg16_voc")
+    assert count(model.neck) == count(ours.neck) + count(ours.fusion)
+
+
 def test_the_baseline_is_mmyolos_yolov5s(tmp_path):
     stock_file = tmp_path / "stock.py"
     stock_file.write_text(

@@ -30,12 +30,13 @@ def run(args: argparse.Namespace) -> None:
     from mmengine import Config
 
     from .. import register  # noqa: F401
-    from ..engine.config import resolve
+    from ..engine.config import has_derived_settings, resolve
 
     script, stock_fromfile = _find_script(args.script), Config.fromfile
 
     def fromfile(*paths: Any, **options: Any) -> Config:
-        return resolve(stock_fromfile(*paths, **options))
+        cfg = stock_fromfile(*paths, **options)
+        return resolve(cfg) if has_derived_settings(cfg) else cfg
 
     Config.fromfile = staticmethod(fromfile)  # most scripts never build a runner to resolve it
     sys.argv = [str(script), *args.arguments]

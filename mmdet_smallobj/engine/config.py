@@ -40,6 +40,11 @@ def find_config(name: str | Path) -> Path:
     return shipped[key]
 
 
+def has_derived_settings(cfg: Config) -> bool:
+    """In a stock config file, a name such as `input_size` is only a variable of its own."""
+    return cfg.get("runner_type") == "SmallObjRunner"
+
+
 def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Config:
     """Read a config, unresolved. Its `custom_imports` may lie beside it or in this folder."""
     path = find_config(name)
@@ -47,6 +52,8 @@ def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Co
     sys.path.extend(folder for folder in folders if folder not in sys.path)
     try:
         cfg = Config.fromfile(path)
+        for key in () if has_derived_settings(cfg) else _SETTINGS:
+            cfg.pop(key, None)
         known = [*cfg, *_SETTINGS]
         cfg.merge_from_dict(overrides or {})
     except Exception as error:  # a config is the user's program, and may fail in any way
@@ -152,6 +159,8 @@ def _set_input_size(cfg: Config, size: Any) -> None:
     if "input_size" in cfg.model:
         cfg.model.input_size = size
         multiple = 1
+    elif _kind(cfg.model) != "YOLODetector":
+        raise UserError(f"`input_size` is for SSD and YOLODetector, not {cfg.model.type}.")
     elif size % (multiple := 32):
         raise UserError(f"`input_size` is a multiple of 32 for YOLO models, but got {size}.")
     for node in nodes(loaders):

@@ -67,6 +67,12 @@ def test_a_wrong_setting_is_named(name, settings):
         resolved(name, **settings)
 
 
+def test_a_stock_configs_variables_are_not_settings(tmp_path):
+    (tmp_path / "stock.py").write_text('_base_ = "mmdet::pascal_voc/ssd300_voc0712.py"\nwidth = 7')
+    cfg = resolved(tmp_path / "stock.py", epochs=3)
+    assert (values(cfg.val_dataloader, "scale"), cfg.train_cfg.max_epochs) == ([(300, 300)], 3)
+
+
 def test_shipped_configs_by_name():
     assert find_config("rfpn_csma/yolov5s_visdrone.py") == find_config("yolov5s_visdrone")
     with pytest.raises(UserError, match="Did you mean yolov5s_visdrone"):

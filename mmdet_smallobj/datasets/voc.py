@@ -41,6 +41,8 @@ def read_split(root: Path, split: str) -> list[Record]:
     Training lists take in every year. The others come from the first, so `test` is VOC07's.
     """
     if root.is_file():
+        if split.startswith("train"):
+            raise UserError(f"{root} is a single list. To train, give the VOCdevkit as --data.")
         return _read_list(root)
     years = _years(root)[: None if split.startswith("train") else 1]
     lists = [year / "ImageSets/Main" / f"{split}.txt" for year in years]

@@ -22,7 +22,7 @@ FORMAT_VERSION = 1
 def plain(value: Any) -> Any:
     """Tensors on the CPU and built-in data, which torch's `weights_only` loader accepts."""
     if isinstance(value, Tensor):
-        return value.detach().cpu().contiguous()
+        return value.detach().cpu()
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):
@@ -50,8 +50,10 @@ def save(checkpoint: dict[str, Any], path: Path) -> None:
                 f"Training has diverged: {name} is no longer finite, so {path.name} was not "
                 "written. Lower optim_wrapper.optimizer.lr."
             )
+    weights = {name: tensor.contiguous() for name, tensor in checkpoint["state_dict"].items()}
+    content = {"format_version": FORMAT_VERSION, **checkpoint, "state_dict": weights}
     with replacing(path) as partial:
-        torch.save(plain({"format_version": FORMAT_VERSION, **checkpoint}), partial)
+        torch.save(plain(content), partial)
 
 
 def load(source: str | Path, map_location: Any = "cpu") -> dict[str, Any]:

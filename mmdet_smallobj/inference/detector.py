@@ -17,6 +17,7 @@ from ..engine import checkpoint
 from ..engine.config import config_mistakes, innermost_dataset, read_config, resolve
 from ..errors import UserError
 from . import stored_config
+from .folding import fold_batch_norms
 from .images import read_image
 
 
@@ -62,8 +63,9 @@ class Detector:
             self.classes = tuple(map(str, names or _dataset_classes(cfg)))
         checkpoint.check_whole(self.model, loaded["state_dict"], weights)
         self.model.load_state_dict(loaded["state_dict"], strict=False)
+        fold_batch_norms(self.model.eval())
         try:
-            self.model.to(device or get_device()).eval()
+            self.model.to(device or get_device())
         except (RuntimeError, AssertionError) as error:
             raise UserError(f"Cannot use the device {device or get_device()}: {error}") from error
         if cfg is None or cfg.get("channels_last"):

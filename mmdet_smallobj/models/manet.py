@@ -40,9 +40,9 @@ class Values(nn.Module):
         return self.weight.to(y.dtype) * y
 
 
-def _pointwise(x: Tensor, kernel: Tensor) -> Tensor:
+def _pointwise(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
     """A 1×1 convolution. At these widths a matrix product is faster, above all backward."""
-    return F.linear(x.permute(0, 2, 3, 1), kernel.flatten(1)).permute(0, 3, 1, 2)
+    return F.linear(x.permute(0, 2, 3, 1), kernel.flatten(1), bias).permute(0, 3, 1, 2)
 
 
 def _project(source: Tensor, kernel: Tensor, size_hw: Sequence[int]) -> Tensor:
@@ -74,7 +74,10 @@ class FusionAttention(nn.Module):
     def forward(self, x: Tensor, sources: Sequence[Tensor]) -> Tensor:
         inputs = [sources] if self.variant == "a" else [[source] for source in sources]
         values = [head(u, x.shape[2:]) for head, u in zip(self.heads, inputs, strict=True)]
-        query, key = (m.norm(_pointwise(x, m.conv.weight)).relu_() for m in (self.query, self.key))
+        query, key = (
+            m.norm(_pointwise(x, m.conv.weight, m.conv.bias)).relu_()
+            for m in (self.query, self.key)
+        )
         v = attend(query, key, torch.cat(values, dim=1))
         return (torch.cat([x] * len(values), dim=1) if self.variant == "b" else x) + v
 

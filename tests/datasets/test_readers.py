@@ -79,7 +79,9 @@ def test_visdrone_splits_nested_by_unzipping_and_with_litter(scenes, tmp_path):
         visdrone.read_split(tmp_path, "train")
 
 
-def test_one_split_never_stands_in_for_another_by_name(scenes):
+def test_one_split_is_not_both_trained_and_validated_on(scenes, devkit):
+    with pytest.raises(UserError, match="single list"):
+        voc.read_split(devkit / "VOC2007/ImageSets/Main/test.txt", "trainval")
     with pytest.raises(UserError, match="no train split"):
         visdrone.read_split(scenes / "VisDrone2019-DET-val", "train")
 

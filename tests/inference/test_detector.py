@@ -11,8 +11,10 @@ from mmdet_smallobj import Detector, UserError
 from mmdet_smallobj.datasets.records import Detections
 from mmdet_smallobj.inference.drawing import draw
 from mmdet_smallobj.inference.folders import predict_to_folder
+from mmdet_smallobj.inference.folding import fold_batch_norms
 from mmdet_smallobj.inference.writers import WRITERS, Prediction
-from tests.helpers import REPO
+from mmdet_smallobj.models import RFPN, MANetNeck
+from tests.helpers import REPO, perturb
 
 FOUND = Detections(np.array([[10, 20, 30, 60.0]]), np.array([0.5]), np.array([1]))
 
@@ -100,10 +102,27 @@ def test_a_checkpoint_that_cannot_be_used_says_why(trained, tmp_path, edit, mess
 
 
 def test_bare_weights_with_a_config(detector, trained, photo, tmp_path):
-    torch.save(detector.model.state_dict(), tmp_path / "bare.pth")
+    torch.save(torch.load(trained / "best.pth")["state_dict"], tmp_path / "bare.pth")
     other = Detector(tmp_path / "bare.pth", config=trained / "demo.py", score_thr=0.05)
     assert other.classes == detector.classes
     assert other(photo).boxes == pytest.approx(detector(photo).boxes)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: RFPN([24, 48, 96], cem={"type": "CEM"}),
+        lambda: MANetNeck([24, 48, 96], "c", [0, 1], [0, 1, 2]),
+    ],
+)
+def test_folding_batch_norms_keeps_the_outputs(build):
+    neck = perturb(build())
+    inputs = [torch.randn(2, c, side, side) for c, side in ((24, 8), (48, 4), (96, 2))]
+    neck(inputs)  # moves the running statistics
+    expected, before = neck.eval()(inputs), len(neck.state_dict())
+    fold_batch_norms(neck)
+    assert len(neck.state_dict()) < before
+    torch.testing.assert_close(neck(inputs), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_each_format_on_one_box():

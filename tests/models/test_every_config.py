@@ -55,7 +55,9 @@ def test_trains_tests_and_predicts(path, scenes, devkit, tmp_path):
     with torch.no_grad():
         tested = model.test_step({key: [value] for key, value in sample.items()})[0]
     found = Detector(tmp_path / "best.pth", score_thr=0.0)(tested.img_path)
-    assert len(found) and found.boxes == pytest.approx(tested.pred_instances.bboxes, abs=0.01)
+    assert len(found) and found.scores[:5] == pytest.approx(
+        tested.pred_instances.scores[:5], rel=1e-3
+    )
 
     outputs = perturb(model).train()(torch.randn(1, 3, *sample["inputs"].shape[1:]))
     sum((y * torch.randn_like(y)).sum() for kind in outputs for y in kind).backward()

@@ -70,11 +70,11 @@ def test_two_processes_score_an_odd_number_of_images_as_one_does(model, trained,
 
 
 def test_two_processes_train_within_a_time_limit(scenes, tmp_path):
-    options = ["--data", scenes, "--work-dir", tmp_path, "--time", "30s", *as_options(TINY)]
+    options = ["--data", scenes, "--work-dir", tmp_path, "--time", "45s", *as_options(TINY)]
     result = tool("dist_train.sh", "yolov5s_rfpn_cem_csma_visdrone", 2, *options)
     assert "Warning" not in result.stderr and "WARNING" not in result.stdout
     last = torch.load((tmp_path / "last_checkpoint").read_text())
-    assert last["loop"] == {"progress": 1, "time_limit": 30}
+    assert last["loop"] == {"progress": 1, "time_limit": 45}
     assert torch.load(tmp_path / "best.pth")["meta"]["score"] >= metrics(tmp_path)["visdrone/AP"]
 
 

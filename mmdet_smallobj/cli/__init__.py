@@ -23,6 +23,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(argv)
     try:
         return args.run(args) or 0
+    except BrokenPipeError:  # as in `smallobj configs | head`
+        return 1
     except (UserError, OSError) as error:
         print(f"smallobj: error: {error}", file=sys.stderr)
         return 2

@@ -67,7 +67,8 @@ def load(filename: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
     if not isinstance(checkpoint, dict):
         raise UserError(f"{path} holds a {type(checkpoint).__name__}, not a checkpoint.")
     checkpoint.get("meta", {}).pop("config", None)  # text that `Runner.resume` would execute
-    checkpoint.get("message_hub", {}).get("log_scalars", {}).clear()
+    if hub := checkpoint.get("message_hub"):
+        hub.update(log_scalars={}, resumed_keys=dict.fromkeys(hub.get("runtime_info", ()), True))
     return checkpoint
 
 

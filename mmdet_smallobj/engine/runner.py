@@ -89,7 +89,9 @@ class SmallObjRunner(Runner):
         return super().train()
 
     def resume(self, filename: str, **options: Any) -> None:
-        super().resume(filename, **options)
+        super().resume(
+            filename, **{"resume_param_scheduler": bool(self.param_schedulers), **options}
+        )
         sampler = self.train_dataloader.sampler
         if hasattr(sampler, "seed"):  # it was built before the checkpoint gave its seed
             sampler.seed = self.seed

@@ -45,6 +45,8 @@ def test_resuming_gives_the_same_run(config, tmp_path):
     jobs.train(config("whole", epochs=4, **{"randomness.seed": 5}))
     jobs.train(config("rest", epochs=4), resume=str(tmp_path / "whole/epoch_2.pth"))
     assert len(list(tmp_path.glob("*/*/vis_data/scalars.json"))) == 2
+    log = next(tmp_path.glob("rest/*/*.log")).read_text()
+    assert log.count("WARNING") == log.count("random seed in the checkpoint") == 1
     whole, rest = (torch.load(tmp_path / run / "epoch_4.pth") for run in ("whole", "rest"))
     for part in ("state_dict", "ema_state_dict"):
         torch.testing.assert_close(rest[part], whole[part], atol=0, rtol=0)

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from ..errors import UserError
 from ..files import replacing
 from ..models.csma import undo_shuffles
+from ..models.weights import unfit_tensors
 from .config import innermost_dataset
 
 FORMAT_VERSION = 1
@@ -72,16 +73,12 @@ def load(source: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
     return checkpoint
 
 
-def _unfit(model: nn.Module, weights: dict[str, Tensor]) -> list[str]:
-    """The model's tensors that `weights` lacks or has in another shape."""
-    wanted = model.state_dict().items()
-    return [k for k, v in wanted if v.ndim and getattr(weights.get(k), "shape", None) != v.shape]
-
-
 def check_whole(model: nn.Module, weights: dict[str, Tensor], source: str | Path) -> None:
     """Testing, predicting or resuming with a part of a model would give wrong results quietly."""
     spare = weights.keys() - model.state_dict().keys()
-    wrong = _unfit(model, weights) + sorted(k for k in spare if not k.startswith("data_preproc"))
+    wrong = unfit_tensors(model, weights) + sorted(
+        k for k in spare if not k.startswith("data_preproc")
+    )
     if wrong:
         raise UserError(
             f"{source} does not fit the config's model: {len(wrong)} tensors are missing, spare "
@@ -94,7 +91,7 @@ def adapt_for_fine_tuning(
     model: nn.Module, weights: dict[str, Tensor], source: str | Path
 ) -> tuple[dict[str, Tensor], list[str]]:
     """The weights that fit the model, and the names of the tensors that will start fresh."""
-    fresh = _unfit(model, weights)
+    fresh = unfit_tensors(model, weights)
     names = model.state_dict().keys() - fresh
     backbone = [key for key in model.state_dict() if key.startswith("backbone.")]
     if 2 * sum(key in fresh for key in backbone) > len(backbone):

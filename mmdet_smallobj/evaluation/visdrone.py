@@ -91,8 +91,9 @@ def _official(records: Sequence[Record], results: Sequence[Detections]) -> dict[
     inside = pairs.intersection / pairs.found_area
     np.maximum.at(excused, pairs.found[on_ignored], inside[on_ignored])
 
-    real = ~on_ignored & (pairs.iou >= THRESHOLDS[0])
-    found, label, iou = pairs.found[real], pairs.label[real], pairs.iou[real]
+    iou = pairs.iou
+    real = ~on_ignored & (iou >= THRESHOLDS[0])
+    found, label, iou = pairs.found[real], pairs.label[real], iou[real]
     order = np.lexsort((-label, -iou, found, -scores[found]))  # a tie goes to the later label
     found, label, iou = found[order], label[order], iou[order]
 

@@ -45,8 +45,9 @@ def _average_precisions(
 
     # A detection looks only at the label that it overlaps most, even if that one is taken.
     pairs = overlapping_pairs(records, results)
-    order = np.lexsort((pairs.label, -pairs.iou, pairs.found, -scores[pairs.found]))
-    order = order[pairs.iou[order] >= 0.5]
+    iou = pairs.iou
+    order = np.lexsort((pairs.label, -iou, pairs.found, -scores[pairs.found]))
+    order = order[iou[order] >= 0.5]
     best = order[np.diff(pairs.found[order], prepend=-1) != 0]
     found, label = pairs.found[best], pairs.label[best]
     right, counted = np.zeros(len(scores), bool), np.ones(len(scores), bool)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ..compat import safe_load
 from ..errors import UserError
+from .weights import unfit_tensors
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.pth)(?<!\.pt)(?<!\.bin)(?<!\.safetensors)")
 _IMAGENET = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
@@ -27,8 +28,8 @@ def load_imagenet_weights(backbone: nn.Module, source: str, preprocessor: Any) -
     normalisation = normalisation or (_CAFFE if _is_caffe(weights) else _IMAGENET)
     weights |= _vgg_classifier_as_convolutions(weights)
 
-    wanted = {k: v for k, v in backbone.state_dict().items() if v.ndim}
-    unfit = [k for k, v in wanted.items() if getattr(weights.get(k), "shape", None) != v.shape]
+    wanted = {k for k, v in backbone.state_dict().items() if v.ndim}
+    unfit = unfit_tensors(backbone, weights)
     # A deeper ResNet holds every tensor of a shallower one.
     unfit += [k for k, v in weights.items() if k.startswith("layer") and v.ndim and k not in wanted]
     if unfit:

@@ -9,7 +9,8 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 import mmdet_smallobj.register  # noqa: F401
-from mmdet_smallobj.engine.config import find_config, nodes, read_config, resolve
+from mmdet_smallobj.engine.config import find_config, read_config, resolve
+from mmdet_smallobj.engine.derived import nodes
 from mmdet_smallobj.files import shipped_configs
 
 

@@ -5,20 +5,26 @@ registered in mmengine's root registries.
 """
 
 from . import compat, models
-from .datasets.registered import dataset, sampler, transforms
-from .engine import hooks, loop, optimizer, runner, schedule
+from .datasets.registered import crops, dataset, mosaic, packing, sampler, transforms
+from .engine import hooks, loop, muon, optimizer, runner, schedule
 from .evaluation import metrics
+from .inference import tiled_detector
 
 __all__ = [
     "compat",
+    "crops",
     "dataset",
     "hooks",
     "loop",
     "metrics",
     "models",
+    "mosaic",
+    "muon",
     "optimizer",
+    "packing",
     "runner",
     "sampler",
     "schedule",
+    "tiled_detector",
     "transforms",
 ]

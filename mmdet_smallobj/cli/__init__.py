@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import UserError
-from . import configs, demo, env, predict, run, score, test, train
+from . import configs, demo, env, export, predict, run, score, test, train
 
-_COMMANDS = (train, test, score, predict, demo, configs, env, run)
+_COMMANDS = (train, test, score, predict, export, demo, configs, env, run)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -1,4 +1,4 @@
-"""Detect objects in images and folders, and write result files and pictures."""
+"""Detect objects in images, folders and videos, and write result files and pictures."""
 
 import argparse
 import sys
@@ -6,8 +6,8 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a checkpoint")
-    parser.add_argument("sources", nargs="+", type=Path, help="images, or folders of them")
+    parser.add_argument("model", help="a checkpoint, or an .onnx file from `smallobj export`")
+    parser.add_argument("sources", nargs="+", type=Path, help="images, videos, folders or patterns")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR")
     parser.add_argument(
         "--format",
@@ -23,13 +23,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from .. import Detector
     from ..inference.folders import predict_to_folder
+    from ..memory import reuse_freed_memory
 
+    reuse_freed_memory()
     detector = Detector(args.model, args.config, args.score_thr, args.device)
-    predictions, failures = predict_to_folder(
+    done = predict_to_folder(
         detector, args.sources, args.out, args.format, pictures=not args.no_pictures
     )
-    notes = [f"{p.image} is saved as {p.name}." for p in predictions if p.name != p.image.stem]
-    objects = sum(len(p.found) for p in predictions)
-    notes.append(f"{objects} objects in {len(predictions)} images. Results are in {args.out}.")
-    print(*notes, *(f"smallobj: error: {error}" for error in failures), sep="\n", file=sys.stderr)
-    return 2 if failures else 0
+    notes = [f"{path} is saved as {name}." for name, path in done.renamed.items()]
+    notes.append(f"{done.objects} objects in {done.images} images. Results are in {args.out}.")
+    notes += [f"smallobj: error: {error}" for error in done.failures]
+    print(*notes, sep="\n", file=sys.stderr)
+    return 2 if done.failures else 0

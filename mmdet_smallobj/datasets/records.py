@@ -1,5 +1,6 @@
 """What readers and detectors return. Boxes are (x1, y1, x2, y2) in pixels from the corner."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -42,6 +43,11 @@ class Detections:
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         return type(self)(self.boxes[rows], self.scores[rows], self.labels[rows])
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        columns = zip(*((part.boxes, part.scores, part.labels) for part in parts), strict=True)
+        return cls(*map(np.concatenate, columns))
 
     def best_first(self) -> Self:
         return self[np.argsort(-self.scores, kind="stable")]

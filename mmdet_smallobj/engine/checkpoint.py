@@ -15,7 +15,7 @@ from ..errors import UserError
 from ..files import replacing
 from ..models.csma import undo_shuffles
 from ..models.weights import unfit_tensors
-from .config import innermost_dataset
+from .derived import innermost_dataset
 
 FORMAT_VERSION = 1
 

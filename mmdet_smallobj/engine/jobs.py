@@ -14,8 +14,9 @@ from mmengine.runner import find_latest_checkpoint
 
 from ..errors import UserError
 from ..evaluation.metrics import ProtocolMetric
-from .config import config_mistakes, innermost_dataset, resolve
-from .memory import reuse_freed_memory
+from ..memory import reuse_freed_memory
+from .config import config_mistakes
+from .derived import innermost_dataset, resolve
 
 
 def _build_runner(cfg: Config) -> Any:

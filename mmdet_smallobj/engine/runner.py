@@ -17,7 +17,7 @@ from .. import __version__
 from ..compat import cpu_distributed
 from ..errors import UserError
 from . import checkpoint
-from .config import resolve
+from .derived import resolve
 from .hooks import ResultsHook
 from .loop import ProgressLoop
 

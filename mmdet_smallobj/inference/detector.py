@@ -1,34 +1,48 @@
 """A trained model as a function from an image to its detections."""
 
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-import cv2
 import numpy as np
-import torch
-from mmengine import ConfigDict, DefaultScope
-from mmengine.dataset import Compose
-from mmengine.device import get_device
-from mmengine.registry import DATASETS, MODELS
 
-from .. import register as register
+from ..datasets.images import as_bgr, read_image
 from ..datasets.records import Detections
-from ..engine import checkpoint
-from ..engine.config import config_mistakes, innermost_dataset, read_config, resolve
 from ..errors import UserError
-from . import stored_config
-from .folding import fold_batch_norms
-from .images import read_image
+from .sources import Video, find_files, is_video
+
+Source = str | Path | np.ndarray
+_IN_FLIGHT = 2  # one image is decoded while another is in the network
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction:
+    """What was found in one image, or in one `frame` of a video, counted from 1.
+
+    Attributes:
+        name: unique in its run: the file's stem, or an array's place among the arrays.
+        path: None for an array.
+        image: the upright BGR pixels that the boxes refer to.
+    """
+
+    name: str
+    path: Path | None
+    frame: int | None
+    image: np.ndarray
+    found: Detections
 
 
 class Detector:
     """`Detector("best.pth")("photo.jpg")` gives `boxes`, `scores` and `labels`, best first.
 
     Args:
-        weights: a checkpoint.
+        weights: a checkpoint, or an `.onnx` file from `smallobj export`, which needs no torch.
         config: its config, for a checkpoint from elsewhere or one with modules of your own.
         score_thr: detections below this score are left out.
-        device: by default a GPU, if there is one.
+        device: by default a GPU, if there is one. An export runs on the CPU.
 
     Attributes:
         classes: the name of each label.
@@ -43,60 +57,87 @@ class Detector:
     ) -> None:
         if not 0 <= score_thr <= 1:
             raise UserError(f"The score threshold is between 0 and 1, but got {score_thr}.")
-        loaded = checkpoint.load(weights)
-        cfg = None if config is None else resolve(read_config(config))
-        if cfg is not None:
-            settings = ConfigDict(checkpoint.inference_config(cfg))
-        elif "inference" in loaded:
-            stored_config.vet(loaded["inference"], weights)
-            settings = ConfigDict(loaded["inference"])
+        if Path(weights).suffix.lower() != ".onnx":
+            from .torch_backend import open_checkpoint
+
+            self.backend = open_checkpoint(weights, config, score_thr, device)
+        elif config is not None or device not in (None, "cpu"):
+            raise UserError(f"{weights} is an export, which takes no config and runs on the CPU.")
         else:
-            raise UserError(f"{weights} is from another toolkit. Name its config with --config.")
-        if settings.pipeline is None:
-            raise UserError(f"{config or weights} has no test pipeline to prepare images with.")
+            from .onnx_backend import open_export
 
-        settings.model.test_cfg.get("rcnn", settings.model.test_cfg)["score_thr"] = score_thr
-        with config_mistakes(), DefaultScope.overwrite_default_scope(settings.default_scope):
-            self.model = MODELS.build(settings.model)
-            self.pipeline = Compose([s for s in settings.pipeline if "Load" not in str(s["type"])])
-            names = loaded.get("meta", {}).get("dataset_meta", {}).get("classes")
-            self.classes = tuple(map(str, names or _dataset_classes(cfg)))
-        checkpoint.check_whole(self.model, loaded["state_dict"], weights)
-        self.model.load_state_dict(loaded["state_dict"], strict=False)
-        fold_batch_norms(self.model.eval())
+            self.backend = open_export(Path(weights), score_thr)
+        self.classes = self.backend.classes
+
+    def __call__(self, image: Source) -> Detections:
+        """Detect in one image file, or in an array in OpenCV's order: grey, BGR or BGRA."""
+        if not isinstance(image, str | Path):
+            return self.backend(as_bgr(image))
+        if Path(image).is_dir() or is_video(Path(image)):
+            raise UserError(f"{image} is not a single image. Loop over `detector.predict(...)`.")
+        return self.backend(read_image(image))
+
+    def predict(
+        self,
+        sources: Source | Iterable[Source],
+        on_error: Callable[[UserError], object] | None = None,
+    ) -> Iterator[Prediction]:
+        """Go through files, folders, patterns, videos and arrays, in order.
+
+        A file that cannot be read goes to `on_error`, or else is raised after the others are done.
+        """
+        items = [sources] if isinstance(sources, str | Path | np.ndarray) else list(sources)
+        if not any(isinstance(item, str | Path) for item in items):
+            return self.predict_named({str(i): item for i, item in enumerate(items)}, on_error)
+        if all(isinstance(item, str | Path) for item in items):
+            return self.predict_named({**find_files(map(str, items))}, on_error)
+        raise UserError("Give `predict` either paths or arrays, but not a mix of them.")
+
+    def predict_named(
+        self, sources: dict[str, Source], on_error: Callable[[UserError], object] | None = None
+    ) -> Iterator[Prediction]:
+        failures: list[UserError] = []
+        for future in _ahead(self._jobs(sources)):
+            try:
+                yield future.result()
+            except UserError as error:
+                (on_error or failures.append)(error)
+        if failures:
+            raise UserError("\n".join(map(str, failures)))
+
+    def _jobs(self, sources: dict[str, Source]) -> Iterator[Callable[[], Prediction]]:
+        for name, source in sources.items():
+            if not isinstance(source, Path):
+                yield partial(self._predict_one, name, None, None, source)
+            elif not is_video(source):
+                yield partial(self._predict_one, name, source, None, source)
+            else:
+                try:
+                    for frame, pixels in enumerate(Video(source), start=1):
+                        yield partial(self._predict_one, name, source, frame, pixels)
+                except UserError as error:
+                    yield partial(_fail, error)
+
+    def _predict_one(
+        self, name: str, path: Path | None, frame: int | None, source: Source
+    ) -> Prediction:
+        image = read_image(source) if isinstance(source, Path) else as_bgr(source)
         try:
-            self.model.to(device or get_device())
-        except (RuntimeError, AssertionError) as error:
-            raise UserError(f"Cannot use the device {device or get_device()}: {error}") from error
-        if cfg is None or cfg.get("channels_last"):
-            self.model.to(memory_format=torch.channels_last)
-
-    @torch.inference_mode()
-    def __call__(self, image: str | Path | np.ndarray) -> Detections:
-        """Detect in a file, or in an (H, W, 3) array of BGR bytes."""
-        pixels = read_image(image) if isinstance(image, str | Path) else np.asarray(image)
-        if not isinstance(image, str | Path | np.ndarray) or (
-            pixels.dtype != np.uint8 or pixels.shape[2:] != (3,) or not pixels.size
-        ):
-            raise UserError(
-                "An image is a path or an (H, W, 3) uint8 array in BGR order, but got a "
-                f"{type(image).__name__} of shape {pixels.shape} and type {pixels.dtype}."
-            )
-        shape = pixels.shape[:2]
-        try:
-            sample = self.pipeline({"img": pixels, "img_shape": shape, "ori_shape": shape})
-        except cv2.error as error:
-            raise UserError(f"An image of {shape[1]}×{shape[0]} is too thin to resize.") from error
-        batch = {key: [value] for key, value in sample.items()}
-        found = self.model.test_step(batch)[0].pred_instances.cpu()
-        arrays = found.bboxes.numpy(), found.scores.numpy(), found.labels.long().numpy()
-        return Detections(*arrays).best_first()
+            return Prediction(name, path, frame, image, self.backend(image))
+        except UserError as error:
+            raise UserError(f"{path or name}: {error}") from error
 
 
-def _dataset_classes(cfg: Any) -> tuple[str, ...]:
-    """For weights that don't carry their class names."""
-    if cfg is None:
-        raise UserError("The checkpoint has no class names. Name its config with --config.")
-    dataset = innermost_dataset(cfg.get("test_dataloader") or cfg.val_dataloader)
-    stated = (dataset.get("metainfo") or {}).get("classes")
-    return stated or DATASETS.build({**dataset, "lazy_init": True}).metainfo["classes"]
+def _fail(error: UserError) -> Prediction:
+    raise error
+
+
+def _ahead(jobs: Iterator[Callable[[], Prediction]]) -> Iterator[Future[Prediction]]:
+    """Start each job a little before its result is wanted."""
+    with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+        running: deque[Future[Prediction]] = deque()
+        for job in jobs:
+            running.append(pool.submit(job))
+            if len(running) == _IN_FLIGHT:
+                yield running.popleft()
+        yield from running

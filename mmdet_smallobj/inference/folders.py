@@ -1,58 +1,107 @@
-"""Runs a detector over many images, and writes the results into a folder."""
+"""Runs a detector over many files, and writes the results into a folder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from tqdm import tqdm
 
+from ..datasets.images import write_image
 from ..errors import UserError
+from .detector import Detector, Prediction
 from .drawing import draw
-from .images import find_images, read_image, write_image
-from .writers import WRITERS, Prediction, default_format
-
-if TYPE_CHECKING:
-    from .detector import Detector
+from .sources import Video, find_files, is_video, open_video_writer
+from .writers import ONE_FILE_AN_IMAGE, WRITERS, Result, default_format
 
 _MARKER = ".smallobj-predictions"
 
 
-def _claim(out: Path, images: dict[str, Path]) -> None:
+@dataclass
+class Summary:
+    """`renamed` holds the files whose stem another had taken, by their new names."""
+
+    renamed: dict[str, Path]
+    images: int = 0
+    objects: int = 0
+    failures: list[UserError] = field(default_factory=list)
+
+
+def _claim(out: Path, files: dict[str, Path]) -> None:
     """Only earlier predictions may be overwritten. Label files have the same names as results."""
-    if any((out / "pictures").resolve() in path.resolve().parents for path in images.values()):
+    if any((out / "pictures").resolve() in path.resolve().parents for path in files.values()):
         raise UserError(f"The pictures in {out} would overwrite the inputs. Choose another --out.")
     if not (out / _MARKER).exists():
-        for pattern in ("*.txt", "detections.json", "pictures/*.jpg"):
-            if other := next(out.glob(pattern), None):
-                raise UserError(f"{other} is not a prediction of ours. Choose another --out.")
+        folders = [out, *(out / name for name, path in files.items() if is_video(path))]
+        others = [path for folder in folders for path in folder.glob("*.txt")]
+        for pattern in ("detections.json", "pictures/*.jpg", "pictures/*.mp4"):
+            others += out.glob(pattern)
+        if others:
+            raise UserError(f"{others[0]} is not a prediction of ours. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
     (out / _MARKER).touch()
 
 
+def _count_images(path: Path) -> int:
+    with suppress(UserError):  # reported when its turn comes
+        return Video(path).length if is_video(path) else 1
+    return 0
+
+
+def _drawn(
+    predictions: Iterable[Prediction], classes: Sequence[str], folder: Path
+) -> Iterator[Prediction]:
+    """Pass the predictions on, leaving a picture of each image and a video of each video."""
+    for name, group in groupby(predictions, lambda prediction: prediction.name):
+        writer = None
+        try:
+            for prediction in group:
+                yield prediction
+                in_video = prediction.frame is not None
+                picture = draw(prediction.image, prediction.found, classes, steady=in_video)
+                if in_video and prediction.path:
+                    target, source = folder / f"{name}.mp4", prediction.path
+                    writer = writer or open_video_writer(target, Video(source).fps, picture)
+                    writer.write(picture)
+                else:
+                    write_image(folder / f"{name}.jpg", picture)
+        finally:
+            if writer:
+                writer.release()
+
+
 def predict_to_folder(
-    detector: "Detector",
-    sources: Sequence[Path],
+    detector: Detector,
+    sources: Sequence[str | Path],
     out: Path,
     file_format: str | None = None,
     pictures: bool = True,
-) -> tuple[list[Prediction], list[UserError]]:
-    """Return the predictions, and an error for each image that could not be read."""
-    images = find_images(sources, skip=out / "pictures")
-    _claim(out, images)
-    predictions, failures = [], []
-    try:
-        for name, path in tqdm(images.items(), unit="image", disable=None):
-            try:
-                image = read_image(path)
-                found = detector(image)
-            except UserError as error:
-                failures.append(error if str(path) in str(error) else UserError(f"{path}: {error}"))
-                continue
-            predictions.append(Prediction(name, path, (image.shape[1], image.shape[0]), found))
-            if pictures:
-                write_image(out / "pictures" / f"{name}.jpg", draw(image, found, detector.classes))
-    finally:  # an interrupted run keeps what it has found
-        writer = WRITERS[file_format or default_format(detector.classes)]
-        for name, text in writer(predictions, detector.classes).items():
+) -> Summary:
+    files = find_files(sources, skip=out / "pictures")
+    _claim(out, files)
+    file_format = file_format or default_format(detector.classes)
+    summary = Summary({name: path for name, path in files.items() if name != path.stem})
+    unsaved: list[Result] = []
+
+    def save() -> None:
+        for name, text in WRITERS[file_format](unsaved, detector.classes).items():
+            (out / name).parent.mkdir(exist_ok=True)
             (out / name).write_text(text, encoding="utf-8")
-    return predictions, failures
+        unsaved.clear()
+
+    predictions = detector.predict_named({**files}, summary.failures.append)
+    if pictures:
+        predictions = _drawn(predictions, detector.classes, out / "pictures")
+    try:
+        total = sum(map(_count_images, files.values()))
+        for p in tqdm(predictions, total=total, unit="image", disable=None):
+            name = p.name if p.frame is None else f"{p.name}/{p.frame:07d}"
+            unsaved.append(Result(name, files[p.name], p.image.shape[1::-1], p.found, p.frame))
+            summary.images += 1
+            summary.objects += len(p.found)
+            if file_format in ONE_FILE_AN_IMAGE:
+                save()
+    finally:  # an interrupted run keeps what it has found
+        save()
+    return summary

@@ -1,4 +1,6 @@
-"""Folds batch normalisation into the convolution before it, for prediction."""
+"""Folds fixed steps into the convolutions beside them, for prediction."""
+
+from typing import Any
 
 from mmcv.cnn import ConvModule
 from torch import nn
@@ -16,3 +18,14 @@ def fold_batch_norms(model: nn.Module) -> None:
         ):
             module.conv = fuse_conv_bn_eval(module.conv, module.norm)
             setattr(module, module.norm_name, nn.Identity())
+
+
+def fold_channel_order(model: Any) -> None:
+    """Let the first convolution read BGR, in the backbones that are known to start with one."""
+    preprocessor = model.data_preprocessor
+    known = type(model.backbone).__name__ in ("YOLOv5CSPDarknet", "ResNet", "SSDVGG")
+    if known and preprocessor._channel_conversion and preprocessor._enable_normalize:
+        first = next(m for m in model.backbone.modules() if isinstance(m, nn.Conv2d))
+        first.weight.data = first.weight.data.flip(1)
+        preprocessor.mean, preprocessor.std = preprocessor.mean.flip(0), preprocessor.std.flip(0)
+        preprocessor._channel_conversion = False

@@ -11,7 +11,7 @@ from typing import Any
 
 from mmengine.registry import MODELS, TASK_UTILS, TRANSFORMS, Registry
 
-from ..engine.config import nodes
+from ..engine.derived import nodes
 from ..errors import UserError
 
 _SCOPES = ("mmengine", "mmdet", "mmyolo")

@@ -1,4 +1,4 @@
-"""Result formats. Each takes predictions and class names, and gives files' names and text."""
+"""Result formats. Each takes results and class names, and gives files' names and text."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -11,24 +11,25 @@ from ..datasets import visdrone, voc
 from ..datasets.records import Detections, to_xywh
 
 
-class Prediction(NamedTuple):
+class Result(NamedTuple):
     name: str
     image: Path
-    size_wh: tuple[int, int]
+    size_wh: tuple[int, ...]
     found: Detections
+    frame: int | None = None
 
 
-def _visdrone(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, str]:
-    return visdrone.format_results({p.name: p.found for p in predictions})
+def _visdrone(results: Sequence[Result], classes: Sequence[str]) -> dict[str, str]:
+    return visdrone.format_results({p.name: p.found for p in results})
 
 
-def _voc(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, str]:
-    return voc.format_results({p.name: p.found for p in predictions}, classes)
+def _voc(results: Sequence[Result], classes: Sequence[str]) -> dict[str, str]:
+    return voc.format_results({p.name: p.found for p in results}, classes)
 
 
-def _yolo(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, str]:
+def _yolo(results: Sequence[Result], classes: Sequence[str]) -> dict[str, str]:
     files = {}
-    for name, _, size_wh, found in predictions:
+    for name, _, size_wh, found, _ in results:
         boxes = to_xywh(found.boxes) / (size_wh * 2)
         boxes[:, :2] += boxes[:, 2:] / 2
         rows = np.column_stack([found.labels, boxes, found.scores]).tolist()
@@ -36,10 +37,12 @@ def _yolo(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str
     return files
 
 
-def _coco(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str, str]:
+def _coco(results: Sequence[Result], classes: Sequence[str]) -> dict[str, str]:
     images, annotations = [], []
-    for number, (_, image, (width, height), found) in enumerate(predictions, start=1):
+    for number, (_, image, (width, height), found, frame) in enumerate(results, start=1):
         images.append({"id": number, "file_name": str(image), "width": width, "height": height})
+        if frame is not None:
+            images[-1]["frame"] = frame
         boxes = to_xywh(found.boxes.astype(float)).round(2).tolist()
         for box, score, label in zip(boxes, found.scores.tolist(), found.labels, strict=True):
             ids = {"image_id": number, "category_id": int(label) + 1}
@@ -53,12 +56,13 @@ def _coco(predictions: Sequence[Prediction], classes: Sequence[str]) -> dict[str
     return {"detections.json": json.dumps(content)}
 
 
-WRITERS: dict[str, Callable[[Sequence[Prediction], Sequence[str]], dict[str, str]]] = {
+WRITERS: dict[str, Callable[[Sequence[Result], Sequence[str]], dict[str, str]]] = {
     "visdrone": _visdrone,
     "coco": _coco,
     "yolo": _yolo,
     "voc": _voc,
 }
+ONE_FILE_AN_IMAGE = ("visdrone", "yolo")
 
 
 def default_format(classes: Sequence[str]) -> str:

@@ -5,6 +5,8 @@ leaves out any other, and these modules must train in anyone's config.
 """
 
 from .. import compat as compat
+from .aerial_head import AerialHead, AerialHeadModule
+from .aerial_neck import AerialNeck
 from .attention import SE, SGE, SK
 from .cem import CEM, CEMPAFPN
 from .csma import CSMA
@@ -22,6 +24,9 @@ __all__ = [
     "SGE",
     "SK",
     "SSD",
+    "AerialHead",
+    "AerialHeadModule",
+    "AerialNeck",
     "MANetNeck",
     "ResidualExtras",
 ]

@@ -10,6 +10,7 @@ from mmyolo.models import YOLOv5PAFPN
 from torch import Tensor, nn
 
 from ..ops.deform_conv import deform_conv3x3
+from ..ops.windows import in_windows
 from .layers import YOLO_NORM, yolo_conv
 
 
@@ -46,6 +47,9 @@ class CEM(nn.Module):
     """Densely connected dilated blocks over the top backbone feature.
 
     The paper gives no widths. These keep the ratios of AC-FPN, where the module comes from.
+
+    With a `window`, it predicts on that many cells a side at a time, as on the crops that it was
+    trained on. Taps that reach further saw only padding there, so they never learnt.
     """
 
     def __init__(
@@ -54,8 +58,10 @@ class CEM(nn.Module):
         out_channels: int,
         dilations: Sequence[int] = (3, 6, 12, 18, 24),
         deformable: bool = True,
+        window: int | None = None,
     ) -> None:
         super().__init__()
+        self.window = window
         hidden, growth = in_channels // 4, in_channels // 8
         self.blocks = nn.ModuleList(
             ContextBlock(in_channels + k * growth, hidden, growth, dilation, deformable)
@@ -64,6 +70,9 @@ class CEM(nn.Module):
         self.merge = yolo_conv(len(dilations) * growth, out_channels, act_cfg=None)
 
     def forward(self, x: Tensor) -> Tensor:
+        return in_windows(self._extract, x, None if self.training else self.window)
+
+    def _extract(self, x: Tensor) -> Tensor:
         features = [x]
         for block in self.blocks:
             features.append(block(torch.cat(features, dim=1)))

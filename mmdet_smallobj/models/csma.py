@@ -5,6 +5,7 @@ from mmengine.registry import MODELS
 from torch import Tensor, nn
 
 from ..errors import UserError
+from ..ops.windows import in_windows
 from .layers import Gate
 
 
@@ -12,11 +13,13 @@ from .layers import Gate
 class CSMA(nn.Module):
     """Gates half of each channel group by its mean and half by its normalised map, then shuffles.
 
-    A backbone plugin with 3C/G parameters, which all groups share.
+    A backbone plugin with 3C/G parameters, which all groups share. With a `window`, means and norms
+    are taken over that many cells a side, as they were on the crops that it was trained on.
     """
 
-    def __init__(self, in_channels: int, groups: int = 64) -> None:
+    def __init__(self, in_channels: int, groups: int = 64, window: int | None = None) -> None:
         super().__init__()
+        self.window = window
         if in_channels % (2 * groups):
             raise UserError(
                 f"CSMA needs channels divisible by 2 × groups, but got {in_channels} channels "
@@ -28,6 +31,9 @@ class CSMA(nn.Module):
         self.norm = nn.GroupNorm(self.half_group, self.half_group)
 
     def forward(self, x: Tensor) -> Tensor:
+        return in_windows(self._attend, x, None if self.training else self.window)
+
+    def _attend(self, x: Tensor) -> Tensor:
         B, C, H, W = x.shape
         x1, x2 = x.reshape(-1, 2 * self.half_group, H, W).chunk(2, dim=1)
         x1 = x1 * self.channel_gate(x1.mean((2, 3), keepdim=True))

@@ -17,5 +17,12 @@ def attend(query: Tensor, key: Tensor, value: Tensor) -> Tensor:
     Returns:
         (B, C, H, W).
     """
-    q, k, v = (t.flatten(2).mT.contiguous().unsqueeze(1) for t in (query, key, value))
-    return F.scaled_dot_product_attention(q, k, v, scale=1.0).squeeze(1).mT.reshape(value.shape)
+    q, k, v = (
+        t.flatten(2).transpose(-1, -2).contiguous().unsqueeze(1) for t in (query, key, value)
+    )
+    return (
+        F.scaled_dot_product_attention(q, k, v, scale=1.0)
+        .squeeze(1)
+        .transpose(-1, -2)
+        .reshape(value.shape)
+    )

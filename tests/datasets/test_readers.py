@@ -7,9 +7,9 @@ from PIL import Image
 from mmdet_smallobj import UserError
 from mmdet_smallobj.datasets import visdrone, voc
 from mmdet_smallobj.datasets.formats import detect_format
+from mmdet_smallobj.datasets.images import read_image
 from mmdet_smallobj.datasets.reading import image_size_wh
 from mmdet_smallobj.datasets.scenes import draw_scene
-from mmdet_smallobj.inference.images import read_image
 from tests.helpers import random_scenes, voc_xml
 
 ROWS = "10,20,30,40,1,4,0,0\n5,6,7,8,0,0,0,0\n1,2,3,4,0,11,0,0\n9,9,0,5,0,10,0,1\n"

@@ -1,7 +1,9 @@
 import pytest
 
 from mmdet_smallobj import UserError
-from mmdet_smallobj.engine.config import find_config, nodes, read_config, resolve
+from mmdet_smallobj.engine.config import find_config, read_config, resolve
+from mmdet_smallobj.engine.derived import nodes
+from tests.helpers import REPO
 
 
 def resolved(name, **settings):
@@ -14,11 +16,35 @@ def values(tree, key):
 
 def test_input_size_reaches_pipelines_and_the_objectness_weight():
     cfg = resolved("yolov5s_visdrone", input_size=1280)
-    assert values(cfg.train_dataloader, "img_scale") == [(1280, 1280)]
-    assert values(cfg.train_dataloader, "border") == [(-640, -640)]
+    assert values(cfg.train_dataloader, "size") == [1280]
     assert values([cfg.val_dataloader, cfg.test_dataloader], "scale") == [(1280, 1280)] * 4
     assert values(cfg.tta_pipeline, "scale")[::2] == [(640, 640), (1280, 1280), (1920, 1920)]
     assert cfg.model.bbox_head.loss_obj.loss_weight == 4
+
+
+def test_input_size_reaches_mmyolos_own_mosaic():
+    cfg = resolved(REPO / "benchmarks/peers/stock_yolov5n.py", input_size=1280)
+    assert values(cfg.train_dataloader, "img_scale") == [(1280, 1280)]
+    assert values(cfg.train_dataloader, "border") == [(-640, -640)]
+
+
+def test_crops_reach_every_part_that_depends_on_their_size(devkit):
+    stages = {"model.backbone.plugins.0.stages": (False, False, True, True)}
+    settings = {"crops": True, "input_size": 320, "data": str(devkit), **stages}
+    cfg = resolved("yolov5s_rfpn_cem_csma_visdrone", **settings)
+    assert values(cfg.train_dataloader, "size") == values(cfg.model, "crop") == [320]
+    assert values(cfg.model, "window") == [20, 10, 10]
+    assert values([cfg.val_dataloader, cfg.test_dataloader], "scale") == []
+    assert cfg.val_dataloader.dataset.type == "VOCDevkitDataset"
+    assert resolve(cfg).to_dict() == cfg.to_dict()
+    cfg.input_size = 640
+    assert values(resolve(cfg).model, "window") == [40, 20, 20]
+
+
+def test_a_child_of_a_recipe_keeps_its_own_settings():
+    cfg = resolved("aerial_n", **{"train_dataloader.dataset.pipeline.0.balance": 1})
+    assert values(cfg.train_dataloader, "balance") == [1]
+    assert values(resolved("yolov5s_rfpn_cem_csma_visdrone").model, "window") == []
 
 
 def test_input_size_reaches_an_ssd():
@@ -60,6 +86,8 @@ def test_classes_loss_and_evaluator_follow_the_data(devkit):
         ("yolov5s_visdrone", {"width": "n"}),
         ("yolov5s_visdrone", {"epochs": 0}),
         ("ssd300_r50_voc", {"width": 0.5}),
+        ("ssd300_r50_voc", {"crops": True}),
+        ("yolov5s_visdrone", {"crops": 256}),
     ],
 )
 def test_a_wrong_setting_is_named(name, settings):

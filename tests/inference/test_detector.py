@@ -12,7 +12,9 @@ from mmdet_smallobj.datasets.records import Detections
 from mmdet_smallobj.inference.drawing import draw
 from mmdet_smallobj.inference.folders import predict_to_folder
 from mmdet_smallobj.inference.folding import fold_batch_norms
-from mmdet_smallobj.inference.writers import WRITERS, Prediction
+from mmdet_smallobj.inference.sources import Video
+from mmdet_smallobj.inference.torch_backend import PipelineBackend
+from mmdet_smallobj.inference.writers import WRITERS, Result
 from mmdet_smallobj.models import RFPN, MANetNeck
 from tests.helpers import REPO, perturb
 
@@ -43,12 +45,15 @@ def test_files_as_cameras_and_editors_save_them(detector, photo, tmp_path):
     upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "tourné.png", exif=exif)
     upright.convert("RGBA").save(tmp_path / "alpha.png")
     cv2.imwrite(str(tmp_path / "deep.png"), bgr.astype(np.uint16) * 257)
-    for path in tmp_path.iterdir():
-        assert detector(path).boxes == pytest.approx(detector(bgr).boxes)
+    cv2.imwrite(str(tmp_path / "12 bits.tif"), (bgr * (4095 / 255)).round().astype(np.uint16))
+    for source in [*tmp_path.iterdir(), cv2.cvtColor(bgr, cv2.COLOR_BGR2BGRA)]:
+        assert detector(source).boxes == pytest.approx(detector(bgr).boxes)
+    grey = bgr[..., 1]
+    assert detector(grey).boxes == pytest.approx(detector(np.dstack([grey] * 3)).boxes)
 
 
 @pytest.mark.parametrize(
-    "image", [np.zeros((8, 8, 3)), np.zeros((8, 8), np.uint8), Image.new("RGB", (8, 8)), None]
+    "image", [np.zeros((8, 8, 3)), np.zeros((3, 8, 8), np.uint8), Image.new("RGB", (8, 8)), None]
 )
 def test_another_kind_of_image_is_an_error(detector, image):
     with pytest.raises(UserError, match="BGR"):
@@ -127,7 +132,7 @@ def test_folding_batch_norms_keeps_the_outputs(build):
 
 def test_each_format_on_one_box():
     def write(name):
-        return WRITERS[name]([Prediction("a", "a.jpg", (100, 200), FOUND)], ["x", "../y"])
+        return WRITERS[name]([Result("a", "a.jpg", (100, 200), FOUND)], ["x", "../y"])
 
     assert write("visdrone") == {"a.txt": "10.00,20.00,20.00,40.00,0.500000,2,-1,-1\n"}
     assert write("yolo") == {"a.txt": "1 0.200000 0.200000 0.200000 0.200000 0.500000\n"}
@@ -152,7 +157,7 @@ def test_a_folder_with_twin_names_and_a_broken_file(detector, photo, tmp_path):
         shutil.copy(photo, tmp_path / name)
     (tmp_path / "broken.jpg").write_text("no picture")
     for _ in range(2):  # the second run does not take the first one's pictures as input
-        _, failures = predict_to_folder(detector, [tmp_path], tmp_path / "out")
+        failures = predict_to_folder(detector, [tmp_path], tmp_path / "out").failures
         assert [str(f) for f in failures] == [f"{tmp_path}/broken.jpg cannot be read as an image."]
         assert {p.stem for p in tmp_path.glob("out/*.txt")} == {"a", "a-2", "a-3"}
         assert len(list(tmp_path.glob("out/pictures/*"))) == 3
@@ -161,3 +166,48 @@ def test_a_folder_with_twin_names_and_a_broken_file(detector, photo, tmp_path):
 def test_labels_are_never_overwritten(detector, photo):
     with pytest.raises(UserError, match="not a prediction of ours"):
         predict_to_folder(detector, [photo], photo.parents[1] / "annotations")
+
+
+def write_video(path, frames):
+    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 10, frames[0].shape[1::-1])
+    for frame in frames:
+        writer.write(frame)
+    writer.release()
+
+
+def test_a_video_gives_what_its_frames_give(detector, photo, tmp_path):
+    frames = [cv2.imread(str(path)) for path in sorted(photo.parent.iterdir())[:3]]
+    write_video(tmp_path / "vol n°1.avi", frames)
+    predictions = list(detector.predict(tmp_path))
+    assert [(p.name, p.frame) for p in predictions] == [("vol n°1", n) for n in (1, 2, 3)]
+    for of_video, of_array in zip(predictions, detector.predict(frames), strict=True):
+        assert len(of_video.found) and of_video.found.boxes == pytest.approx(of_array.found.boxes)
+
+    summary = predict_to_folder(detector, [tmp_path / "*.avi"], tmp_path / "out")
+    rows = (tmp_path / "out/vol n°1/0000002.txt").read_text().splitlines()
+    assert (summary.images, len(rows)) == (3, len(predictions[1].found))
+    drawn = Video(tmp_path / "out/pictures/vol n°1.mp4")
+    assert (len(list(drawn)), drawn.fps) == (3, 10)
+
+
+def test_broken_videos_are_reported_after_the_rest(detector, photo, tmp_path):
+    write_video(tmp_path / "a.avi", [cv2.imread(str(photo))] * 20)
+    whole = (tmp_path / "a.avi").read_bytes()
+    (tmp_path / "a.avi").write_bytes(whole[: len(whole) // 2])
+    (tmp_path / "b.mp4").write_text("no video")
+    (tmp_path / "c.jpg").write_bytes(photo.read_bytes()[:1500])
+    shutil.copy(photo, tmp_path / "d[1].jpg")
+    names = []
+    with pytest.raises(UserError, match=r"(?s)a.avi breaks off.*b.mp4 cannot.*c.jpg cannot"):
+        names.extend(p.name for p in detector.predict(tmp_path))
+    assert set(names) == {"a", "d[1]"}
+    assert [p.name for p in detector.predict(tmp_path / "d[1].jpg")] == ["d[1]"]
+
+
+def test_another_pipeline_is_run_as_its_config_says(detector, trained, photo, tmp_path):
+    def pad_only(content):
+        content["inference"]["pipeline"][1:3] = [{"type": "mmdet.Resize", "scale_factor": 1.0}]
+
+    other = Detector(edited(trained, tmp_path, pad_only), score_thr=0.05)
+    assert isinstance(other.backend, PipelineBackend)
+    assert other(photo).boxes == pytest.approx(detector(photo).boxes, abs=0.01)

@@ -1,6 +1,6 @@
-# YOLOv5's mosaic at 640 pixels. The dataset paints over ignored regions after each load.
+# YOLOv5's mosaic at 640 pixels.
 # Names that start with two underscores stay out of the config.
-__load = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations", with_bbox=True)]
+__load = [dict(type="LoadImageBGR"), dict(type="LoadAnnotations", with_bbox=True)]
 __meta = ("img_id", "img_path", "ori_shape", "img_shape", "scale_factor", "pad_param")
 __letterbox = {
     size: [
@@ -22,25 +22,16 @@ train_dataloader = dict(
     persistent_workers=True,
     pin_memory=True,
     sampler=dict(type="SeededSampler", shuffle=True),
-    collate_fn=dict(type="yolov5_collate"),
+    collate_fn=dict(type="channels_last_collate"),
     dataset=dict(
         type="VisDroneDataset",
         data_root="data/VisDrone",
         split="train",
         pipeline=[
-            *__load,
-            dict(type="Mosaic", img_scale=(640, 640), pre_transform=__load),
-            dict(
-                type="YOLOv5RandomAffine",
-                max_rotate_degree=0.0,
-                max_shear_degree=0.0,
-                scaling_ratio_range=(0.5, 1.5),
-                border=(-320, -320),
-            ),
+            dict(type="FastMosaic", size=640),
             dict(type="RareDistortions"),
-            dict(type="YOLOv5HSVRandomAug"),
-            dict(type="mmdet.RandomFlip", prob=0.5),
-            dict(type="mmdet.PackDetInputs", meta_keys=__meta[:4]),
+            dict(type="FastHSV"),
+            dict(type="PackChannelsLast"),
         ],
     ),
 )

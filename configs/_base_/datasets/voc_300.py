@@ -1,6 +1,6 @@
 # VOC07+12 trainval with SSD's augmentation, tested on VOC07.
 # Names that start with two underscores stay out of the config.
-__load = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations", with_bbox=True)]
+__load = [dict(type="LoadImageBGR"), dict(type="LoadAnnotations", with_bbox=True)]
 __resize = dict(type="Resize", scale=(300, 300), keep_ratio=False)
 
 train_dataloader = dict(

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, ClassVar
@@ -14,6 +15,7 @@ from mmyolo.datasets.yolov5_coco import BatchShapePolicyDataset
 from ...errors import UserError
 from .. import visdrone, voc
 from ..records import Record
+from .collage import Collage
 from .sampler import SeededIndex
 
 
@@ -28,6 +30,12 @@ class RecordDataset(BatchShapePolicyDataset):
         if not options.get("test_mode"):
             pipeline = _paint_after_loading(pipeline)
         super().__init__(data_root=str(data_root), pipeline=pipeline, **options)
+
+    def full_init(self) -> None:
+        if not self._fully_initialized:
+            super().full_init()
+            for step in () if self.test_mode else _collages(self.pipeline):
+                step.attach([self.get_data_info(i) for i in range(len(self))])
 
     def load_data_list(self) -> list[dict[str, Any]]:
         where = f"The {self.split} split of {self.data_root}"
@@ -94,6 +102,15 @@ def _repair(
     repairs["zero-size boxes dropped"] += int((~solid).sum())
     repairs["duplicate boxes dropped"] += int((solid & ~first).sum())
     return clipped[solid & first], labels[solid & first]
+
+
+def _collages(step: Any) -> Iterator[Collage]:
+    """The crop and mosaic steps of a pipeline, those inside MixUp and RandomChoice too."""
+    if isinstance(step, Collage):
+        yield step
+    for inner in filter(None, (getattr(step, k, None) for k in ("pre_transform", "transforms"))):
+        for child in inner if isinstance(inner, list) else [inner]:
+            yield from _collages(child)
 
 
 def _paint_after_loading(steps: Any) -> list[Any]:

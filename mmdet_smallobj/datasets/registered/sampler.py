@@ -1,6 +1,7 @@
 """Seeds each sample's augmentation, so that it depends on neither workers nor restarts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sized
+from typing import Any
 
 import numpy as np
 from mmengine.dataset import DefaultSampler
@@ -15,11 +16,19 @@ class SeededIndex(int):
 
 @DATA_SAMPLERS.register_module()
 class SeededSampler(DefaultSampler):
-    """mmengine's sampler, whose indices hold a seed made of the run's seed, epoch and index."""
+    """mmengine's sampler, whose indices hold a seed made of the run's seed, epoch and index.
+
+    Args:
+        repeats: how many samples an epoch takes from each image.
+    """
+
+    def __init__(self, dataset: Sized, repeats: int = 1, **options: Any) -> None:
+        super().__init__(range(len(dataset) * repeats), **options)
+        self.images = len(dataset)
 
     def __iter__(self) -> Iterator[int]:
         for position in super().__iter__():
-            index = SeededIndex(position)
+            index = SeededIndex(position % self.images)
             entropy = np.random.SeedSequence([self.seed, self.epoch, position])
             index.seed = int(entropy.generate_state(1)[0])
             yield index

@@ -6,8 +6,18 @@ import cv2
 import numpy as np
 from mmcv.transforms import BaseTransform
 from mmengine.registry import TRANSFORMS
+from mmyolo.datasets.transforms import YOLOv5HSVRandomAug
 
-PADDING_GREY = 114
+from ..images import PADDING_GREY, read_image
+
+
+@TRANSFORMS.register_module()
+class LoadImageBGR(BaseTransform):
+    """mmcv's `LoadImageFromFile`, with the pixels and the errors that prediction gets."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image = read_image(results["img_path"])
+        return results | {"img": image, "img_shape": image.shape[:2], "ori_shape": image.shape[:2]}
 
 
 def _pixels(box: Any) -> tuple[slice, slice]:
@@ -16,22 +26,39 @@ def _pixels(box: Any) -> tuple[slice, slice]:
     return slice(y1, y2), slice(x1, x2)
 
 
+def paint_regions(image: np.ndarray, regions: np.ndarray, boxes: np.ndarray) -> None:
+    """Paint unlabelled regions with the padding colour, sparing the labelled boxes in them."""
+    pairs = boxes.reshape(-1, 1, 4)
+    touch = (pairs[..., :2] < regions[:, 2:] + 1) & (pairs[..., 2:] > regions[:, :2] - 1)
+    windows = [_pixels(box) for box in pairs[touch.all(2).any(1), 0]]
+    spared = [image[window].copy() for window in windows]
+    for region in regions:
+        image[_pixels(region)] = PADDING_GREY
+    for window, pixels in zip(windows, spared, strict=True):
+        image[window] = pixels
+
+
 @TRANSFORMS.register_module()
 class PaintIgnoredRegions(BaseTransform):
-    """Paints unlabelled regions with the padding colour, sparing the labelled boxes in them."""
+    """`paint_regions` on a freshly loaded image."""
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        image, regions = results["img"], results["ignored_regions"]
-        if not len(regions):
-            return results
-        boxes = np.array([item["bbox"] for item in results["instances"]]).reshape(-1, 1, 4)
-        touch = (boxes[..., :2] < regions[:, 2:] + 1) & (boxes[..., 2:] > regions[:, :2] - 1)
-        windows = [_pixels(box) for box in boxes[touch.all(2).any(1), 0]]
-        spared = [image[window].copy() for window in windows]
-        for region in regions:
-            image[_pixels(region)] = PADDING_GREY
-        for window, pixels in zip(windows, spared, strict=True):
-            image[window] = pixels
+        boxes = np.array([item["bbox"] for item in results["instances"]])
+        paint_regions(results["img"], results["ignored_regions"], boxes)
+        return results
+
+
+@TRANSFORMS.register_module()
+class FastHSV(YOLOv5HSVRandomAug):
+    """MMYOLO's `YOLOv5HSVRandomAug`, with the same result from one table and no copies."""
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        deltas = [self.hue_delta, self.saturation_delta, self.value_delta]
+        table = np.arange(256)[:, None] * (np.random.uniform(-1, 1, 3) * deltas + 1)
+        table[:, 0] %= 180
+        image = cv2.cvtColor(results["img"], cv2.COLOR_BGR2HSV)
+        cv2.LUT(image, table.clip(0, 255).astype(np.uint8)[None], dst=image)
+        results["img"] = cv2.cvtColor(image, cv2.COLOR_HSV2BGR, dst=image)
         return results
 
 

@@ -1,4 +1,4 @@
-"""Keeps freed memory in the process while training on a CPU."""
+"""Keeps freed memory in the process while a network runs on a CPU. For commands only."""
 
 import ctypes
 import platform

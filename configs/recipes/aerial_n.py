@@ -1,0 +1,39 @@
+# Our nano detector for aerial images: trained on crops, run at full resolution.
+_base_ = [
+    "../_base_/models/yolov5s.py",
+    "../_base_/datasets/visdrone_crops.py",
+    "../_base_/runtime.py",
+]
+
+width = 0.25
+
+model = dict(
+    type="TiledDetector",
+    tiling=dict(zoom=1.0),
+    backbone=dict(out_indices=(1, 2, 3, 4)),
+    neck=dict(type="AerialNeck"),
+    bbox_head=dict(
+        _delete_=True,
+        type="AerialHead",
+        head_module=dict(
+            type="AerialHeadModule",
+            num_classes=10,
+            in_channels=[128, 256, 512],
+            featmap_strides=(4, 8, 16),
+            widen_factor=0.25,
+        ),
+        loss_cls=dict(type="mmdet.QualityFocalLoss"),
+        loss_bbox=dict(type="mmdet.GIoULoss", loss_weight=2.0),
+    ),
+    test_cfg=dict(score_thr=0.02, nms=dict(iou_threshold=0.6)),
+)
+train_dataloader = dict(batch_size=12)
+train_cfg = dict(type="ProgressLoop", max_epochs=50, val_interval=10)
+optim_wrapper = dict(
+    type="OptimWrapper",
+    constructor="KernelDecayConstructor",
+    optimizer=dict(type="ConvMuon", lr=8e-3, rms=0.08, weight_decay=0.02),
+)
+default_hooks = dict(
+    param_scheduler=dict(type="ProgressScheduleHook", decay="linear", warmup=0.025)
+)

@@ -1,0 +1,23 @@
+"""Write a checkpoint as ONNX, and check the file against torch."""
+
+import argparse
+from pathlib import Path
+
+from ..errors import UserError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint")
+    parser.add_argument("--out", required=True, type=Path, metavar="FILE.onnx")
+    parser.add_argument("--int8", action="store_true", help="quantise, and report the AP it costs")
+    parser.add_argument("--data", type=Path, metavar="ROOT", help="the dataset for --int8")
+    parser.add_argument("--config", help="for a checkpoint from elsewhere, or with your modules")
+
+
+def run(args: argparse.Namespace) -> None:
+    if args.int8 != (args.data is not None):
+        raise UserError("--int8 and --data go together: it calibrates on that data.")
+
+    from ..inference.export import export
+
+    print(*export(args.checkpoint, args.out, args.config, int8_data=args.data), sep="\n")

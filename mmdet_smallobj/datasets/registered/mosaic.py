@@ -1,0 +1,46 @@
+"""YOLOv5's mosaic, without the pixels that it throws away."""
+
+from typing import Any
+
+import numpy as np
+from mmengine.registry import TRANSFORMS
+
+from .collage import Canvas, Collage
+
+_CORNERS = np.array([[1, 1], [0, 1], [1, 0], [0, 0]])  # of each frame, the one at the centre
+_LEAST_SHARE, _MOST_ASPECT = 0.1, 20
+
+
+@TRANSFORMS.register_module()
+class FastMosaic(Collage):
+    """MMYOLO's load, `Mosaic`, `YOLOv5RandomAffine` with no rotation or shear, and flip, in one.
+
+    Those meet four frames at a point of a sheet twice the sample's size, then zoom and shift the
+    sheet. This draws the same random numbers, and warps each frame straight into the sample.
+    """
+
+    shrinks_frames = True
+
+    def __init__(
+        self, *, zoom: tuple[float, float] = (0.5, 1.5), shift: float = 0.1, **options: Any
+    ) -> None:
+        super().__init__(**options)
+        self.zoom, self.shift = zoom, shift
+
+    def compose(self, canvas: Canvas, index: int) -> None:
+        frames, size = self.frames, self.size
+        indices = [index, *np.random.randint(len(frames), size=3)]
+        centre = (np.random.uniform(0.5, 1.5, 2) * size).astype(int)
+        zoom = np.random.uniform(*self.zoom)
+        shift = (np.random.uniform(0.5 - self.shift, 0.5 + self.shift, 2) - zoom) * size
+        cell = np.tile(shift, 2) + zoom * size * np.array([0, 0, 2, 2])
+        cell = cell.clip(0, size)
+        boxes, labels = [], []
+        for i, origin in zip(indices, centre - _CORNERS * frames.sizes_wh[indices], strict=True):
+            canvas.draw(frames.image(i), zoom, zoom * origin + shift, cell)
+            boxes.append(frames.boxes[frames.rows(i)] + np.tile(origin, 2))
+            labels.append(frames.labels[frames.rows(i)])
+        moved = np.concatenate(boxes).clip(0, 2 * size) * zoom + np.tile(shift, 2)
+        w, h = np.diff(moved.clip(0, size).reshape(-1, 2, 2), axis=1)[:, 0].T
+        stout = (w < _MOST_ASPECT * h) & (h < _MOST_ASPECT * w)
+        canvas.label(moved[stout], np.concatenate(labels)[stout], cell, _LEAST_SHARE)

@@ -1,0 +1,23 @@
+"""A loaded model, whichever file and runtime it comes from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..datasets.records import Detections
+from .framing import Letterbox, Network
+from .selection import Selection
+from .tiling import Tiling
+
+
+@dataclass(frozen=True)
+class Backend:
+    """A network, with what comes before and after it."""
+
+    framing: Letterbox | Tiling
+    network: Network
+    selection: Selection
+    classes: tuple[str, ...]
+
+    def __call__(self, image: np.ndarray) -> Detections:
+        return self.framing.detect(image, self.network, self.selection)

@@ -1,0 +1,88 @@
+"""Writes a checkpoint as ONNX, with standard operators only."""
+
+import io
+import warnings
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import onnx
+import torch
+
+from ..errors import UserError
+from ..files import replacing
+from .backend import Backend
+from .dense import DenseNetwork
+from .framing import Stretch
+from .onnx_backend import METADATA_KEY, describe, open_export
+from .torch_backend import open_checkpoint
+
+_OPSET = 18
+_SCORE_TOLERANCE, _BOX_TOLERANCE = 2e-3, 0.1  # in pixels, or that many per cent of a large box
+
+
+def export(
+    weights: str | Path, out: Path, config: str | None = None, int8_data: Path | None = None
+) -> list[str]:
+    """Write `out` only if it agrees with torch. Returns the lines of a report."""
+    if out.suffix.lower() != ".onnx":
+        raise UserError(f"An export's name ends in .onnx, but got {out}.")
+    backend = open_checkpoint(weights, config, score_thr=0.25, device="cpu")
+    if not isinstance(backend, Backend):
+        raise UserError("Only YOLOs and SSDs with their usual resizing and NMS can be exported.")
+    if int8_data is not None:
+        from .quantise import Quantiser
+
+        quantiser = Quantiser(int8_data, backend.classes)  # finds mistakes before the slow part
+    model = _trace(backend)
+    onnx.helper.set_model_props(model, {METADATA_KEY: describe(backend)})
+    with replacing(out) as partial:
+        partial.write_bytes(model.SerializeToString())
+        report = [_compare(backend, open_export(partial, 0.25))]
+        if int8_data is not None:
+            report.append(quantiser.rewrite(partial))
+    return [*report, f"Wrote {out}."]
+
+
+def _probes(backend: Backend) -> list[np.ndarray]:
+    """Smooth noise, in two shapes where the model takes any. The first is no special case."""
+    shapes = [(2, 352, 416), (1, 96, 608)]
+    if isinstance(backend.framing, Stretch):
+        shapes = [(batch, backend.framing.size, backend.framing.size) for batch in (2, 1)]
+    noise = np.random.default_rng(0).integers(256, size=(2, 48, 48, 3), dtype=np.uint8)
+    return [np.stack([cv2.resize(x, (w, h)) for x in noise[:n]]) for n, h, w in shapes]
+
+
+def _trace(backend: Backend) -> Any:
+    """By torch's older exporter, which takes seconds where `torch.export` takes up to a minute."""
+    assert isinstance(backend.network, DenseNetwork)
+    sides = {} if isinstance(backend.framing, Stretch) else {1: "height", 2: "width"}
+    axes = dict.fromkeys(("boxes", "scores"), {0: "batch", 1: "candidates"})  # noqa: RUF024
+    file: Any = io.BytesIO()
+    # It warns wherever a shape might get fixed. `_compare` finds out whether one did.
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            backend.network.module.eval(),
+            (torch.from_numpy(_probes(backend)[0]),),
+            file,
+            input_names=["images"],
+            output_names=["boxes", "scores"],
+            dynamic_axes={"images": {0: "batch", **sides}, **axes},
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    return onnx.load_from_string(file.getvalue())
+
+
+def _compare(source: Backend, exported: Backend) -> str:
+    box_error = score_error = 0.0
+    for images in _probes(source):
+        (boxes, scores), (own_boxes, own_scores) = source.network(images), exported.network(images)
+        sides = np.abs(boxes[..., 2:] - boxes[..., :2]).max(2, keepdims=True)
+        box_error = np.maximum(box_error, (abs(own_boxes - boxes) / (sides / 100).clip(1)).max())
+        score_error = np.maximum(score_error, abs(own_scores - scores).max())
+    errors = f"scores within {score_error:.1e}, boxes within {box_error:.1e} pixels"
+    if not (score_error <= _SCORE_TOLERANCE and box_error <= _BOX_TOLERANCE):
+        raise UserError(f"The export differs from torch ({errors}), so it was not written.")
+    return f"Agrees with torch at two input shapes: {errors}."

@@ -1,0 +1,82 @@
+"""Turns an export's convolutions to 8 bits, and measures what that costs."""
+
+import logging
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import onnx
+from tqdm import tqdm
+
+from ..datasets.formats import detect_format
+from ..datasets.images import read_image
+from ..errors import UserError
+from . import runtimes
+from .backend import Backend
+from .onnx_backend import open_export
+
+_CALIBRATION_IMAGES, _SCORED_IMAGES = 32, 500
+_LONGEST_SIDE = 768  # of a calibration input, whose every activation is held in memory
+
+
+def _spread(records: list, most: int) -> list:
+    return records[:: -(-len(records) // most)]
+
+
+class Quantiser:
+    """Calibrates on a dataset's training images, and scores on its validation images."""
+
+    def __init__(self, data: Path, classes: tuple[str, ...]) -> None:
+        self.layout = layout = detect_format(data)
+        if classes != layout.reader.CLASSES:
+            raise UserError(f"{data} has other classes than the model. Give its own dataset.")
+        self.calibration = _spread(
+            layout.reader.read_split(data, layout.train_split), _CALIBRATION_IMAGES
+        )
+        self.scored = _spread(layout.reader.read_split(data, layout.test_split), _SCORED_IMAGES)
+        if not (self.scored[0].labelled and self.scored[0].image and self.calibration[0].image):
+            raise UserError(f"--int8 needs the images of {data}, and its validation labels.")
+
+    def rewrite(self, path: Path) -> str:
+        """Quantise the file in place. Returns a sentence with the scores before and after."""
+        full = open_export(path, score_thr=0.001)
+        name, before = self._score(full)
+        inputs = self._inputs(full)
+        tools = runtimes.onnxruntime("onnxruntime.quantization")
+        logging.disable(logging.WARNING)  # its advice is for other runtimes
+        try:
+            tools.quantize_static(
+                onnx.load_from_string(path.read_bytes()),
+                path,
+                SimpleNamespace(get_next=lambda: next(inputs, None)),
+                op_types_to_quantize=["Conv"],
+                per_channel=True,
+                reduce_range=True,  # without VNNI, sums of full 8-bit products overflow
+                activation_type=tools.QuantType.QUInt8,
+                extra_options={
+                    "OpTypesToExcludeOutputQuantization": ["Conv"],
+                    "CalibMovingAverage": True,
+                    "QuantizeBias": False,
+                },
+            )
+        finally:
+            logging.disable(logging.NOTSET)
+        _, after = self._score(open_export(path, score_thr=0.001))
+        return (
+            f"int8 changes {name} from {before:.2f} to {after:.2f} ({after - before:+.2f}), on "
+            f"{len(self.scored)} validation images."
+        )
+
+    def _inputs(self, backend: Backend) -> Iterator[dict[str, np.ndarray]]:
+        for record in self.calibration:
+            image = backend.framing.prepare(read_image(record.image))[0]
+            yield {"images": np.ascontiguousarray(image[None, :_LONGEST_SIDE, :_LONGEST_SIDE])}
+
+    def _score(self, backend: Backend) -> tuple[str, float]:
+        records = tqdm(self.scored, unit="image", disable=None, leave=False)
+        found = [backend(read_image(record.image)) for record in records]
+        protocol = import_module(f"..evaluation.{self.layout.name}", __package__)
+        key, value = next(iter(protocol.evaluate(self.scored, found, with_coco=False).items()))
+        return f"{self.layout.name}/{key}", value

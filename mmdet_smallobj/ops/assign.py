@@ -1,0 +1,69 @@
+"""Label assignment whose cost grows with the objects, and not with objects × cells.
+
+B is the batch, N the cells of all levels, C the classes, G the batch's objects and K an object's
+candidate cells.
+"""
+
+from collections.abc import Sequence
+
+import torch
+from mmdet.structures.bbox import bbox_overlaps
+from torch import Tensor
+
+_IOU_WEIGHT = 3.0
+
+
+def nearby_cells(
+    centres: Tensor, shapes_hw: Sequence[Sequence[int]], strides: Sequence[int]
+) -> tuple[Tensor, Tensor]:
+    """The 3×3 cells around each of (G, 2) points, on every level.
+
+    Returns:
+        (G, K) indices into N, and (G, K) distances in cells, which are infinite off the map.
+    """
+    around = torch.cartesian_prod(*[centres.new_tensor([-1, 0, 1])] * 2)
+    indices, distances, first = [], [], 0
+    for (height, width), stride in zip(shapes_hw, strides, strict=True):
+        points = centres[:, None] / stride
+        cells = points.floor() + around
+        x, y = cells.long().unbind(2)
+        inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
+        indices.append(first + (y * width + x) * inside)
+        distances.append((cells + 0.5 - points).norm(dim=2).where(inside, torch.inf))
+        first += height * width
+    return torch.cat(indices, 1), torch.cat(distances, 1)
+
+
+@torch.no_grad()
+def assign_nearby(
+    logits: Tensor, boxes: Tensor, truth: Tensor, cells: Tensor, distances: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Give each object its cheapest candidates, as many as their IoUs add up to and at least one.
+
+    This is SimOTA's rule on a few cells. A cell need not lie inside the box, so an object smaller
+    than a cell is still learnt. A cell that several objects want goes to the one it fits best.
+
+    Args:
+        logits, boxes: (B, N, C) and (B, N, 4), as predicted.
+        truth: (G, 6): image, label, x1, y1, x2, y2.
+        cells, distances: from `nearby_cells`.
+
+    Returns:
+        For each positive: its index into B·N, its object's into G, and their IoU.
+    """
+    B, N, _ = logits.shape
+    cells = cells + N * truth[:, :1].long()
+    guesses = boxes.flatten(0, 1)[cells]
+    ious = bbox_overlaps(guesses, truth[:, None, 2:].expand_as(guesses), is_aligned=True)
+    ious = ious * distances.isfinite()
+    confidence = logits.flatten(0, 1)[cells, truth[:, 1:2].long()].sigmoid()
+    cost = -_IOU_WEIGHT * (ious + 1e-7).log() - 0.5 * (confidence + 1e-7).log()
+    cost = cost + 10 ** (distances - 2)
+    wanted = ious.topk(min(10, ious.shape[1])).values.sum(1, keepdim=True).floor().clamp(min=1)
+    objects, picks = (cost.argsort(1).argsort(1) < wanted).nonzero(as_tuple=True)
+    order = cost[objects, picks].argsort(stable=True)
+    objects, picks = objects[order], picks[order]
+    chosen, turn = cells[objects, picks], torch.arange(len(order), device=cells.device)
+    first = turn.new_full((B * N,), len(order)).scatter_reduce(0, chosen, turn, "amin")
+    won = first[chosen] == turn
+    return chosen[won], objects[won], ious[objects, picks][won]

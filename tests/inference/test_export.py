@@ -1,0 +1,146 @@
+import json
+import lzma
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import onnx
+import pytest
+import torch
+from mmengine import DefaultScope
+from mmengine.registry import MODELS
+
+from mmdet_smallobj import Detector, UserError
+from mmdet_smallobj.cli import main
+from mmdet_smallobj.engine.config import read_config, resolve
+from mmdet_smallobj.inference import export as exporting
+from mmdet_smallobj.inference import runtimes
+from tests.helpers import REPO, perturb
+
+SSD = {"model.backbone.base_channels": 8, "model.neck.in_channels": (64, 256)}
+
+
+def untrained(name, settings, folder):
+    """Weights whose BN has seen data, so that the outputs depend on the image."""
+    cfg = resolve(read_config(name, settings))
+    with DefaultScope.overwrite_default_scope(cfg.default_scope):
+        model = perturb(MODELS.build(cfg.model))
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.momentum = 1
+    with torch.no_grad():
+        model(2 * torch.randn(16, 3, 300, 300) if "voc" in name else torch.rand(2, 3, 256, 256))
+    cfg.dump(folder / "config.py")
+    torch.save(model.state_dict(), folder / "weights.pth")
+    return folder / "weights.pth", str(folder / "config.py")
+
+
+@pytest.mark.parametrize(
+    "name, settings",
+    [
+        ("aerial_n", {"width": 0.125}),
+        ("yolov5s_rfpn_cem_csma_visdrone", {"width": 0.125, "crops": True}),
+        ("manet300_r50_c_voc", SSD),
+    ],
+)
+def test_each_family_agrees_with_torch_in_another_runtime_too(name, settings, tmp_path):
+    weights, config = untrained(name, settings, tmp_path)
+    exporting.export(weights, tmp_path / "m.onnx", config)
+    model = onnx.load(tmp_path / "m.onnx")
+    assert {node.domain for node in model.graph.node} == {""} and not model.functions
+    assert str(REPO).encode() not in (tmp_path / "m.onnx").read_bytes()
+
+    source = Detector(weights, config, device="cpu").backend
+    assert Detector(tmp_path / "m.onnx").backend.framing == source.framing
+    session = runtimes.onnxruntime().InferenceSession(tmp_path / "m.onnx")
+    shapes = [(1, 300, 300), (3, 300, 300)] if "voc" in name else [(1, 32, 64), (3, 288, 160)]
+    for shape in shapes:
+        images = np.random.default_rng(0).integers(256, size=(*shape, 3), dtype=np.uint8)
+        (boxes, scores), expected = session.run(None, {"images": images}), source.network(images)
+        np.testing.assert_allclose(boxes, expected[0], rtol=0.01, atol=0.2)
+        np.testing.assert_allclose(scores, expected[1], atol=2e-3)
+
+
+@pytest.fixture(scope="module")
+def exported(trained, scenes, tmp_path_factory):
+    """Also the report of an int8 export beside it."""
+    folder = tmp_path_factory.mktemp("exported")
+    assert main(["export", str(trained / "best.pth"), "--out", str(folder / "m.onnx")]) == 0
+    report = exporting.export(trained / "best.pth", folder / "int8.onnx", int8_data=scenes)
+    return folder / "m.onnx", report
+
+
+def test_an_export_detects_as_its_checkpoint_does(trained, scenes, exported):
+    image = cv2.imread(str(next(scenes.rglob("*val/images/*.jpg"))))[:70]
+    detectors = [Detector(path, score_thr=0.05) for path in (exported[0], trained / "best.pth")]
+    own, expected = (detector(image) for detector in detectors)
+    assert detectors[0].classes == detectors[1].classes and len(own)
+    assert own.boxes == pytest.approx(expected.boxes, abs=0.01)
+    assert (own.labels == expected.labels).all()
+
+
+def test_int8_reports_its_cost(trained, exported):
+    path, report = exported
+    before, after = (float(word) for word in report[1].split()[4:7:2])
+    tested = torch.load(trained / "best.pth")["meta"]["score"]
+    assert before == pytest.approx(tested, abs=0.1) and after == pytest.approx(before, abs=4)
+    assert path.with_name("int8.onnx").stat().st_size < 0.7 * path.stat().st_size
+
+
+def test_an_export_starts_without_torch_or_telemetry(exported, scenes, tmp_path):
+    command = [
+        "predict",
+        str(exported[0]),
+        str(next(scenes.rglob("*.jpg"))),
+        "--out",
+        str(tmp_path),
+    ]
+    script = (
+        f"import sys; from mmdet_smallobj.cli import main; assert main({command}) == 0;"
+        "assert not {'torch', 'mmengine', 'openvino_telemetry', 'onnxruntime'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_wrong_export_replaces_nothing(trained, exported, tmp_path, monkeypatch):
+    model = onnx.load(exported[0])
+    kernel = next(t for t in model.graph.initializer if len(t.dims) == 4)
+    kernel.CopyFrom(onnx.numpy_helper.from_array(-onnx.numpy_helper.to_array(kernel), kernel.name))
+    monkeypatch.setattr(exporting, "_trace", lambda backend: model)
+    (tmp_path / "m.onnx").write_text("earlier")
+    with pytest.raises(UserError, match="differs from torch"):
+        exporting.export(trained / "best.pth", tmp_path / "m.onnx")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.parametrize(
+    "metadata, message",
+    [({}, "not a whole file"), ({"mmdet_smallobj": '{"format_version": 2}'}, "Upgrade")],
+)
+def test_another_file_says_why_it_cannot_be_used(exported, tmp_path, metadata, message):
+    model = onnx.load(exported[0])
+    onnx.helper.set_model_props(model, metadata)
+    onnx.save(model, tmp_path / "other.onnx")
+    (tmp_path / "cut.onnx").write_bytes(exported[0].read_bytes()[:999])
+    for name, expected in (("other.onnx", message), ("cut.onnx", "not a whole file")):
+        with pytest.raises(UserError, match=expected):
+            Detector(tmp_path / name)
+
+
+def test_format_version_1_still_opens(tmp_path):
+    folder = REPO / "tests/stored"
+    (tmp_path / "m.onnx").write_bytes(lzma.decompress((folder / "version1.onnx.xz").read_bytes()))
+    found = Detector(tmp_path / "m.onnx", score_thr=0.001)(folder / "scene.png")[:5]
+    expected = json.loads((folder / "version1.json").read_text())
+    assert found.boxes == pytest.approx(np.array(expected["boxes"]), abs=0.05)
+    assert found.scores == pytest.approx(expected["scores"], abs=1e-3)
+
+
+@pytest.mark.parametrize("command", ["export", "predict"])
+def test_a_checkpoint_opens_in_a_new_process(command, tmp_path):
+    folder = REPO / "tests/stored"
+    inputs = [folder / "version1.pth", *[folder / "scene.png"] * (command == "predict")]
+    words = [command, *inputs, "--out", tmp_path / "out.onnx"]
+    done = subprocess.run([sys.executable, "-m", "mmdet_smallobj", *words], capture_output=True)
+    assert done.returncode == 0 and b"Warning" not in done.stderr, done.stderr

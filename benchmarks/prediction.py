@@ -1,14 +1,15 @@
-"""`Detector` beside mmdet's `inference_detector` on MMYOLO's stock config: file to boxes.
+"""`Detector` beside mmdet's `inference_detector` on MMYOLO's stock config: a folder to boxes.
 
-Both run the same weights at the same threshold, with 500 detections allowed.
+All run the same weights at the same threshold, with 500 detections allowed.
 """
 
 import argparse
-from functools import partial
+import time
 from pathlib import Path
 
-from timing import DEVICE, machine, median_ms
+from timing import DEVICE, machine
 
+import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj import Detector
 from mmdet_smallobj.datasets import visdrone
 from mmdet_smallobj.datasets.records import Detections
@@ -32,31 +33,36 @@ def stock(checkpoint, score_thr):
         found = inference_detector(model, str(path), pipeline).pred_instances.cpu().numpy()
         return Detections(found.bboxes, found.scores, found.labels)
 
-    return detect
+    return lambda paths: [detect(path) for path in paths]
 
 
-def row(checkpoint, records, score_thr):
-    rivals = {
-        "ours": Detector(checkpoint, score_thr=score_thr),
-        "stock": stock(checkpoint, score_thr),
-    }
+def ours(model, score_thr):
+    detector = Detector(model, score_thr=score_thr)
+    return lambda paths: [prediction.found for prediction in detector.predict(paths)]
+
+
+def compare(models, records, score_thr):
+    rivals = {"inference_detector": stock(models[0], score_thr)}
+    rivals |= {Path(model).name: ours(model, score_thr) for model in models}
     found, ms = {name: [] for name in rivals}, dict.fromkeys(rivals, 0.0)
-    for record in records:
-        calls = {name: partial(detect, record.image) for name, detect in rivals.items()}
-        for name, time in median_ms(calls, rounds=1).items():
-            ms[name] += time / len(records)
-            found[name].append(calls[name]())
-    ap = " / ".join(f"{evaluate(records, rows, False)['AP']:.2f}" for rows in found.values())
-    ours, peer = ms.values()
-    return f"| {score_thr} | {ours:.0f} / {peer:.0f} ({peer / ours:.2f}×) | {ap} |"
+    for detect in rivals.values():
+        detect([records[-1].image])
+    for start in range(0, len(records), 30):  # in turns, so that a change of load hits all alike
+        for name, detect in rivals.items():
+            before = time.perf_counter()
+            found[name] += detect([record.image for record in records[start : start + 30]])
+            ms[name] += 1000 * (time.perf_counter() - before) / len(records)
+    for name, spent in ms.items():
+        ap, speed = evaluate(records, found[name], False)["AP"], ms["inference_detector"] / spent
+        print(f"{score_thr:<7}{name:<20}{spent:6.1f} ms {speed:5.2f}×  VisDrone AP {ap:.2f}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", help="yolov5s_visdrone, trained with width=0.25")
     parser.add_argument("split", type=Path, help="such as VisDrone2019-DET-val")
+    parser.add_argument("exports", nargs="*", help="the same model, from `smallobj export`")
     args = parser.parse_args()
-    print(f"{machine()}. Each cell is ours / stock.")
-    print("| Threshold | ms an image | VisDrone AP |")
+    print(machine())
     for score_thr in (0.25, 0.001):
-        print(row(args.checkpoint, visdrone.read_split(args.split, "val"), score_thr))
+        compare([args.checkpoint, *args.exports], visdrone.read_split(args.split, "val"), score_thr)

@@ -1,0 +1,26 @@
+"""Splits VisDrone's training images by flight into train and val, as links, for tuning."""
+
+import argparse
+import random
+from pathlib import Path
+
+from mmdet_smallobj.datasets import visdrone
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("out", type=Path)
+    args = parser.parse_args()
+    records = visdrone.read_split(args.data.resolve(), "train")
+    flights = sorted({record.name.split("_")[0] for record in records})
+    held = random.Random(0).sample(flights, len(flights) // 6)
+    for record in records:
+        split = args.out / ("val" if record.name.split("_")[0] in held else "train")
+        for source in (record.image, record.image.parents[1] / f"annotations/{record.name}.txt"):
+            (split / source.parent.name).mkdir(parents=True, exist_ok=True)
+            (split / source.parent.name / source.name).symlink_to(source)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,68 @@
+"""Training samples per second on one core, collated into batches, with warm caches.
+
+The Ultralytics row needs `pip install ultralytics`.
+"""
+
+import argparse
+import itertools
+import tempfile
+from pathlib import Path
+
+import cv2
+import torch
+from mmengine import DefaultScope
+from mmengine.runner import Runner
+from peers.train_ultralytics import offline_ultralytics, write_yolo
+from timing import median_ms
+
+import mmdet_smallobj.register  # noqa: F401
+from mmdet_smallobj.datasets import visdrone
+from mmdet_smallobj.engine.config import read_config, resolve
+
+BATCH = 16
+
+
+def ours(config: str | Path, data: Path):
+    loader = resolve(read_config(config, {"data": str(data)})).train_dataloader
+    loader.update(batch_size=BATCH, num_workers=0, persistent_workers=False, pin_memory=False)
+    loader = Runner.build_dataloader(loader, seed=0)
+    if frames := getattr(loader.dataset.pipeline.transforms[0], "frames", None):
+        for index in range(len(frames)):
+            frames.image(index)
+    return loader
+
+
+def theirs(data: Path, folder: Path):
+    ultralytics = offline_ultralytics(folder)
+    write_yolo(visdrone.read_split(data, "train"), folder)
+    settings = ultralytics.cfg.get_cfg(overrides={"cache": "ram", "imgsz": 640})
+    names = {"names": dict(enumerate(visdrone.CLASSES)), "channels": 3}
+    dataset = ultralytics.data.build_yolo_dataset(settings, str(folder / "images"), BATCH, names)
+    return torch.utils.data.DataLoader(dataset, BATCH, True, collate_fn=dataset.collate_fn)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="VisDrone, with its train split")
+    args = parser.parse_args()
+    DefaultScope.get_instance("loading", scope_name="mmyolo")
+    with tempfile.TemporaryDirectory() as folder:
+        loaders = {
+            "our mosaic, 640": ours("yolov5s_visdrone", args.data),
+            "Ultralytics' mosaic with its RAM cache, 640": theirs(args.data, Path(folder)),
+            "MMYOLO's mosaic, 640": ours(
+                Path(__file__).parent / "peers/stock_yolov5n.py", args.data
+            ),
+            "aerial_n's crops": ours("aerial_n", args.data),
+        }
+        torch.set_num_threads(1)
+        cv2.setNumThreads(0)
+        streams = {
+            k: itertools.chain.from_iterable(itertools.repeat(v)) for k, v in loaders.items()
+        }
+        for name, ms in median_ms({k: v.__next__ for k, v in streams.items()}, rounds=15).items():
+            print(f"{name:<46}{1000 * BATCH / ms:6.0f}")
+
+
+if __name__ == "__main__":
+    main()

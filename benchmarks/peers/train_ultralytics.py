@@ -1,0 +1,84 @@
+"""Trains Ultralytics' YOLO11n from scratch for a set time, and scores it by the VisDrone protocol.
+
+Converting the labels and cutting the tiles are not counted in its time.
+"""
+
+import argparse
+import json
+import os
+from pathlib import Path
+
+import matplotlib
+import numpy as np
+
+from mmdet_smallobj.datasets import visdrone
+from mmdet_smallobj.datasets.images import read_image, write_image
+from mmdet_smallobj.datasets.records import Detections, Record
+from mmdet_smallobj.evaluation.visdrone import evaluate
+
+
+def offline_ultralytics(folder: Path):
+    """It calls out for a font, for updates and with statistics, unless it is told not to."""
+    (folder / "Ultralytics").mkdir(parents=True, exist_ok=True)
+    font = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
+    (folder / "Ultralytics/Arial.ttf").write_bytes(font.read_bytes())
+    os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_CONFIG_DIR=str(folder))
+    os.environ.setdefault("OMP_NUM_THREADS", str(len(os.sched_getaffinity(0))))
+    import ultralytics
+
+    ultralytics.settings.update(sync=False)
+    return ultralytics
+
+
+def write_yolo(records: list[Record], folder: Path, tile: int | None = None) -> Path:
+    """Whole frames, or the tiles that hold objects. Returns the dataset's YAML file."""
+    (folder / "labels").mkdir(parents=True, exist_ok=True)
+    for record in records:
+        image, (width, height) = read_image(record.image), record.size_wh
+        w, h = (tile, tile) if tile else (width, height)
+        for x in np.linspace(0, width - w, -(-width // w)).astype(int):
+            for y in np.linspace(0, height - h, -(-height // h)).astype(int):
+                cut = (record.boxes - [x, y, x, y]).clip(0, [w, h, w, h])
+                sides, whole = cut[:, 2:] - cut[:, :2], record.boxes[:, 2:] - record.boxes[:, :2]
+                keep = sides.prod(1) > 0.4 * whole.prod(1)
+                if keep.any():
+                    shares = np.hstack([cut[:, :2] + sides / 2, sides]) / [w, h, w, h]
+                    rows, name = np.column_stack([record.labels, shares]), f"{record.name}_{x}_{y}"
+                    np.savetxt(folder / f"labels/{name}.txt", rows[keep], "%g")
+                    write_image(folder / f"images/{name}.jpg", image[y : y + h, x : x + w])
+    (folder / "one.txt").write_text(str(next((folder / "images").iterdir()).resolve()))
+    content = {"train": "images", "val": "one.txt", "names": visdrone.CLASSES}
+    (folder / "data.yaml").write_text(json.dumps({"path": str(folder.resolve()), **content}))
+    return folder / "data.yaml"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True)
+    parser.add_argument("--work-dir", type=Path, required=True)
+    parser.add_argument("--minutes", type=float, required=True)
+    parser.add_argument("--tile", type=int, help="cut tiles of this side, and test at full size")
+    args = parser.parse_args()
+    work = args.work_dir.resolve()
+    ultralytics = offline_ultralytics(work)
+    model = ultralytics.YOLO("yolo11n.yaml")
+    batch = 16 if args.tile else 4
+    schedule = {"optimizer": "AdamW", "lr0": 3e-3, "warmup_bias_lr": 0.0, "warmup_epochs": 0.2}
+    model.train(
+        data=write_yolo(visdrone.read_split(args.data, "train"), work / "data", args.tile),
+        **{"time": args.minutes / 60, "imgsz": args.tile or 640, "batch": batch, "nbs": batch},
+        **{"cache": "ram", "val": False, "plots": False, "amp": False, "project": work},
+        **schedule,
+    )
+    records, found = visdrone.read_split(args.data, "val"), []
+    for record in records:
+        size = -(-max(record.size_wh) // 32) * 32 if args.tile else 640
+        boxes = model(record.image, imgsz=size, conf=0.001, max_det=500, verbose=False)[0].boxes
+        found.append(Detections(boxes.xyxy.numpy(), boxes.conf.numpy(), boxes.cls.long().numpy()))
+    scores = evaluate(records, found)
+    metrics = {f"visdrone/{name}": scores[name] for name in ("AP", "AP50")}
+    (work / "metrics.json").write_text(json.dumps(metrics))
+
+
+if __name__ == "__main__":
+    main()

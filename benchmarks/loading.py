@@ -18,6 +18,7 @@ from timing import median_ms
 import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj.datasets import visdrone
 from mmdet_smallobj.engine.config import read_config, resolve
+from mmdet_smallobj.memory import reuse_freed_memory
 
 BATCH = 16
 
@@ -27,17 +28,20 @@ def ours(config: str | Path, data: Path):
     loader.update(batch_size=BATCH, num_workers=0, persistent_workers=False, pin_memory=False)
     loader = Runner.build_dataloader(loader, seed=0)
     if frames := getattr(loader.dataset.pipeline.transforms[0], "frames", None):
-        for index in range(len(frames)):
-            frames.image(index)
+        for index in [*range(len(frames))] * 2:  # fill the cache, then map its pages
+            frames.image(index).max()
     return loader
 
 
 def theirs(data: Path, folder: Path):
-    ultralytics = offline_ultralytics(folder)
+    offline_ultralytics(folder)
+    from ultralytics.cfg import get_cfg
+    from ultralytics.data import build_yolo_dataset
+
     write_yolo(visdrone.read_split(data, "train"), folder)
-    settings = ultralytics.cfg.get_cfg(overrides={"cache": "ram", "imgsz": 640})
+    settings = get_cfg(overrides={"cache": "ram", "imgsz": 640})
     names = {"names": dict(enumerate(visdrone.CLASSES)), "channels": 3}
-    dataset = ultralytics.data.build_yolo_dataset(settings, str(folder / "images"), BATCH, names)
+    dataset = build_yolo_dataset(settings, str(folder / "images"), BATCH, names)
     return torch.utils.data.DataLoader(dataset, BATCH, True, collate_fn=dataset.collate_fn)
 
 
@@ -45,6 +49,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="VisDrone, with its train split")
     args = parser.parse_args()
+    reuse_freed_memory()  # as our training does. Here it helps the peers too.
     DefaultScope.get_instance("loading", scope_name="mmyolo")
     with tempfile.TemporaryDirectory() as folder:
         loaders = {

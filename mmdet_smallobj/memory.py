@@ -1,4 +1,4 @@
-"""Keeps freed memory in the process while a network runs on a CPU. For commands only."""
+"""Keeps freed memory in the process while a command trains or predicts."""
 
 import ctypes
 import platform

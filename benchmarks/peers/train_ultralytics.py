@@ -10,6 +10,7 @@ from pathlib import Path
 
 import matplotlib
 import numpy as np
+import torch
 
 from mmdet_smallobj.datasets import visdrone
 from mmdet_smallobj.datasets.images import read_image, write_image
@@ -23,7 +24,6 @@ def offline_ultralytics(folder: Path):
     font = Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf")
     (folder / "Ultralytics/Arial.ttf").write_bytes(font.read_bytes())
     os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_CONFIG_DIR=str(folder))
-    os.environ.setdefault("OMP_NUM_THREADS", str(len(os.sched_getaffinity(0))))
     import ultralytics
 
     ultralytics.settings.update(sync=False)
@@ -62,6 +62,8 @@ def main() -> None:
     work = args.work_dir.resolve()
     ultralytics = offline_ultralytics(work)
     model = ultralytics.YOLO("yolo11n.yaml")
+    cores = len(os.sched_getaffinity(0))  # it would leave one idle
+    model.add_callback("on_train_epoch_start", lambda trainer: torch.set_num_threads(cores))
     batch = 16 if args.tile else 4
     schedule = {"optimizer": "AdamW", "lr0": 3e-3, "warmup_bias_lr": 0.0, "warmup_epochs": 0.2}
     model.train(
@@ -70,6 +72,7 @@ def main() -> None:
         **{"cache": "ram", "val": False, "plots": False, "amp": False, "project": work},
         **schedule,
     )
+    model = ultralytics.YOLO(model.trainer.last)
     records, found = visdrone.read_split(args.data, "val"), []
     for record in records:
         size = -(-max(record.size_wh) // 32) * 32 if args.tile else 640

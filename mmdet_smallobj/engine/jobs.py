@@ -75,8 +75,7 @@ def train(
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
             raise UserError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")
         cfg.auto_scale_lr.enable = True
-    if get_device() == "cpu":
-        reuse_freed_memory()
+    reuse_freed_memory()  # forked loader workers inherit this
     runner = _build_runner(cfg)
     runner.started = started
     runner.train()

@@ -132,13 +132,17 @@ class Skipping:
         return 0 if (low, high) == (0, 1) else np.random.uniform(low, high)
 
 
-def test_hsv_is_mmyolos():
-    image = np.random.randint(256, size=(64, 64, 3), dtype=np.uint8)
-    results = []
+@pytest.mark.parametrize("seed", range(6))
+def test_hsv_is_mmyolos(seed):
+    image = np.full((64, 64, 3), 114, np.uint8)
+    image[seed:50, 7 : 59 + seed] = np.random.randint(256, size=(50 - seed, 52 + seed, 3))
+    before, results = image.copy(), []
     for step in (FastHSV(), YOLOv5HSVRandomAug()):
-        np.random.seed(3)
-        results.append(step({"img": image})["img"])
-    assert (results[0] == results[1]).all() and (results[0] != image).any()
+        np.random.seed(seed)
+        results.append(step({"img": image})["img"].astype(int))
+    errors = np.abs(results[0] - results[1])
+    assert errors.mean() < 0.4 and errors.max() <= 10  # one step of hue
+    assert (image == before).all() and np.abs(results[0] - image).mean() > 2
 
 
 @pytest.mark.parametrize("balance, expected", [(0, 1 / 17), (0.5, 1 / 5), (1, 1 / 2)])

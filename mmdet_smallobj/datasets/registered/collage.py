@@ -14,6 +14,8 @@ from ..images import PADDING_GREY, read_image
 from .cache import ImageCache
 from .transforms import paint_regions
 
+XYXY = np.array([0, 1, 0, 1])  # spreads a point over a box's four numbers, faster than `np.tile`
+
 
 class Frames:
     """Training images with their ignored regions painted, resized to `longest` if that is given.
@@ -64,22 +66,23 @@ class Canvas:
 
     def draw(self, image: np.ndarray, zoom: float, shift: np.ndarray, cell: np.ndarray) -> None:
         """Move each point p of the image to zoom·p + shift, computing only what falls in `cell`."""
-        first = np.maximum(cell[:2], shift).round().astype(int)
-        last = np.minimum(cell[2:], shift + zoom * np.array(image.shape[1::-1])).round().astype(int)
-        if (last > first).all():
-            # OpenCV counts from the centre of the first pixel, and boxes from its corner.
-            x, y = shift - first + (zoom - 1) / 2
+        (dx, dy), (height, width) = shift.tolist(), image.shape[:2]
+        x1, y1, x2, y2 = cell.tolist()
+        x1, y1 = round(max(x1, dx)), round(max(y1, dy))
+        x2, y2 = round(min(x2, dx + zoom * width)), round(min(y2, dy + zoom * height))
+        if x2 > x1 and y2 > y1:
+            half = (zoom - 1) / 2  # OpenCV counts from a pixel's centre, and boxes from its corner
             cv2.warpAffine(
                 image,
-                np.array([[zoom, 0, x], [0, zoom, y]]),
-                (last - first).tolist(),
-                dst=self.image[first[1] : last[1], first[0] : last[0]],
+                np.array([[zoom, 0, dx - x1 + half], [0, zoom, dy - y1 + half]]),
+                (x2 - x1, y2 - y1),
+                dst=self.image[y1:y2, x1:x2],
                 borderMode=cv2.BORDER_REPLICATE,
             )
 
     def label(self, whole: np.ndarray, labels: np.ndarray, cell: np.ndarray, share: float) -> None:
         """Cut boxes at the cell. Keep those with over `share` of their area and 2 pixels left."""
-        cut = whole.clip(np.tile(cell[:2], 2), np.tile(cell[2:], 2))
+        cut = whole.clip(cell[XYXY], cell[2:][XYXY])
         (w, h), (whole_w, whole_h) = (cut[:, 2:] - cut[:, :2]).T, (whole[:, 2:] - whole[:, :2]).T
         keep = (w > 2) & (h > 2) & (w * h > share * whole_w * whole_h)
         self.boxes.append(cut[keep])

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mmengine.registry import TRANSFORMS
 
-from .collage import Canvas, Collage
+from .collage import XYXY, Canvas, Collage
 
 
 @TRANSFORMS.register_module()
@@ -65,5 +65,5 @@ class ObjectCrops(Collage):
         corner = corner.clip(0, np.maximum(zoom * frames.sizes_wh[index] - cell_wh, 0))
         shift, rows = cell[:2] - corner, frames.rows(index)
         canvas.draw(frames.image(index), zoom, shift, cell)
-        moved = zoom * frames.boxes[rows] + np.tile(shift, 2)
+        moved = zoom * frames.boxes[rows] + shift[XYXY]
         canvas.label(moved, frames.labels[rows], cell, self.visible)

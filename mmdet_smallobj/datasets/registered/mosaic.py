@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from mmengine.registry import TRANSFORMS
 
-from .collage import Canvas, Collage
+from .collage import XYXY, Canvas, Collage
 
 _CORNERS = np.array([[1, 1], [0, 1], [1, 0], [0, 0]])  # of each frame, the one at the centre
 _LEAST_SHARE, _MOST_ASPECT = 0.1, 20
@@ -33,14 +33,13 @@ class FastMosaic(Collage):
         centre = (np.random.uniform(0.5, 1.5, 2) * size).astype(int)
         zoom = np.random.uniform(*self.zoom)
         shift = (np.random.uniform(0.5 - self.shift, 0.5 + self.shift, 2) - zoom) * size
-        cell = np.tile(shift, 2) + zoom * size * np.array([0, 0, 2, 2])
-        cell = cell.clip(0, size)
+        cell = np.append(shift, shift + 2 * size * zoom).clip(0, size)
         boxes, labels = [], []
         for i, origin in zip(indices, centre - _CORNERS * frames.sizes_wh[indices], strict=True):
             canvas.draw(frames.image(i), zoom, zoom * origin + shift, cell)
-            boxes.append(frames.boxes[frames.rows(i)] + np.tile(origin, 2))
+            boxes.append(frames.boxes[frames.rows(i)] + origin[XYXY])
             labels.append(frames.labels[frames.rows(i)])
-        moved = np.concatenate(boxes).clip(0, 2 * size) * zoom + np.tile(shift, 2)
+        moved = np.concatenate(boxes).clip(0, 2 * size) * zoom + shift[XYXY]
         w, h = np.diff(moved.clip(0, size).reshape(-1, 2, 2), axis=1)[:, 0].T
         stout = (w < _MOST_ASPECT * h) & (h < _MOST_ASPECT * w)
         canvas.label(moved[stout], np.concatenate(labels)[stout], cell, _LEAST_SHARE)

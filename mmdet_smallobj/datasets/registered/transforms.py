@@ -50,15 +50,22 @@ class PaintIgnoredRegions(BaseTransform):
 
 @TRANSFORMS.register_module()
 class FastHSV(YOLOv5HSVRandomAug):
-    """MMYOLO's `YOLOv5HSVRandomAug`, with the same result from one table and no copies."""
+    """MMYOLO's `YOLOv5HSVRandomAug` to within rounding, which skips a margin of padding."""
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         deltas = [self.hue_delta, self.saturation_delta, self.value_delta]
-        table = np.arange(256)[:, None] * (np.random.uniform(-1, 1, 3) * deltas + 1)
-        table[:, 0] %= 180
-        image = cv2.cvtColor(results["img"], cv2.COLOR_BGR2HSV)
-        cv2.LUT(image, table.clip(0, 255).astype(np.uint8)[None], dst=image)
-        results["img"] = cv2.cvtColor(image, cv2.COLOR_HSV2BGR, dst=image)
+        gains = np.random.uniform(-1, 1, 3) * deltas + 1
+        image = np.ascontiguousarray(results["img"])
+        flat = image.reshape(len(image), -1)
+        x, y, w, h = cv2.boundingRect(flat ^ PADDING_GREY)
+        out = np.full_like(image, min(int(PADDING_GREY * gains[2]), 255))
+        if w:
+            window = np.s_[y : y + h, x // 3 : (x + w + 2) // 3]
+            part = cv2.cvtColor(image[window], cv2.COLOR_BGR2HSV, dst=out[window])
+            # The offset rounds down, as MMYOLO's tables do. OpenCV wraps a hue past 180 itself.
+            cv2.transform(part, np.column_stack([np.diag(gains), [-0.49] * 3]), dst=part)
+            cv2.cvtColor(part, cv2.COLOR_HSV2BGR, dst=part)
+        results["img"] = out
         return results
 
 

@@ -5,6 +5,7 @@ those frames for scoring, because the protocol reads only 500 an image.
 """
 
 import argparse
+import logging
 import subprocess
 import sys
 import tempfile
@@ -39,10 +40,11 @@ def sahi(checkpoint: str, tile: int, folder: Path):
     from sahi.models.mmdet import MmdetDetectionModel
     from sahi.predict import get_sliced_prediction
 
+    logging.getLogger("sahi").setLevel(logging.ERROR)
     cfg = resolve(read_config("aerial_n", {"model.test_cfg.score_thr": SCORE_THR}))
     del cfg.model.tiling
     cfg.model.type = "YOLODetector"
-    cfg.model.data_preprocessor.update(pad_size_divisor=32, pad_value=114)
+    cfg.model.data_preprocessor.update(pad_size_divisor=32, pad_value=114 / 255)  # once normalised
     cfg.test_dataloader.dataset.pipeline = [
         {"type": "LoadImageFromFile"},
         {"type": "Resize", "scale": (tile, tile), "keep_ratio": True},

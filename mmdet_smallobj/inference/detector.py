@@ -1,11 +1,10 @@
 """A trained model as a function from an image to its detections."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from ..errors import UserError
 from .sources import Video, find_files, is_video
 
 Source = str | Path | np.ndarray
-_IN_FLIGHT = 2  # one image is decoded while another is in the network
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,48 +95,43 @@ class Detector:
     def predict_named(
         self, sources: dict[str, Source], on_error: Callable[[UserError], object] | None = None
     ) -> Iterator[Prediction]:
+        """`predict`, on single files (as `Path`s) and arrays under names of the caller's."""
         failures: list[UserError] = []
-        for future in _ahead(self._jobs(sources)):
+        for item in _one_ahead(_decoded(sources)):
+            if isinstance(item, UserError):
+                (on_error or failures.append)(item)
+                continue
+            name, path, frame, image = item
             try:
-                yield future.result()
+                found = self.backend(image)
             except UserError as error:
-                (on_error or failures.append)(error)
+                (on_error or failures.append)(UserError(f"{path or name}: {error}"))
+            else:
+                yield Prediction(name, path, frame, image, found)
         if failures:
             raise UserError("\n".join(map(str, failures)))
 
-    def _jobs(self, sources: dict[str, Source]) -> Iterator[Callable[[], Prediction]]:
-        for name, source in sources.items():
-            if not isinstance(source, Path):
-                yield partial(self._predict_one, name, None, None, source)
-            elif not is_video(source):
-                yield partial(self._predict_one, name, source, None, source)
-            else:
-                try:
-                    for frame, pixels in enumerate(Video(source), start=1):
-                        yield partial(self._predict_one, name, source, frame, pixels)
-                except UserError as error:
-                    yield partial(_fail, error)
 
-    def _predict_one(
-        self, name: str, path: Path | None, frame: int | None, source: Source
-    ) -> Prediction:
-        image = read_image(source) if isinstance(source, Path) else as_bgr(source)
+def _decoded(
+    sources: dict[str, Source],
+) -> Iterator[tuple[str, Path | None, int | None, np.ndarray] | UserError]:
+    for name, source in sources.items():
         try:
-            return Prediction(name, path, frame, image, self.backend(image))
+            if not isinstance(source, Path):
+                yield name, None, None, as_bgr(source)
+            elif is_video(source):
+                for frame, image in enumerate(Video(source), start=1):
+                    yield name, source, frame, image
+            else:
+                yield name, source, None, read_image(source)
         except UserError as error:
-            raise UserError(f"{path or name}: {error}") from error
+            yield error
 
 
-def _fail(error: UserError) -> Prediction:
-    raise error
-
-
-def _ahead(jobs: Iterator[Callable[[], Prediction]]) -> Iterator[Future[Prediction]]:
-    """Start each job a little before its result is wanted."""
-    with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-        running: deque[Future[Prediction]] = deque()
-        for job in jobs:
-            running.append(pool.submit(job))
-            if len(running) == _IN_FLIGHT:
-                yield running.popleft()
-        yield from running
+def _one_ahead(items: Iterator[T]) -> Iterator[T]:
+    """Make the next item in another thread while this one is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item

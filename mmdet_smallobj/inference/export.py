@@ -28,7 +28,7 @@ def export(
     """Write `out` only if it agrees with torch. Returns the lines of a report."""
     if out.suffix.lower() != ".onnx":
         raise UserError(f"An export's name ends in .onnx, but got {out}.")
-    backend = open_checkpoint(weights, config, score_thr=0.25, device="cpu")
+    backend = open_checkpoint(weights, config, score_thr=0.25, device="cpu", exportable=True)
     if not isinstance(backend, Backend):
         raise UserError("Only YOLOs and SSDs with their usual resizing and NMS can be exported.")
     if int8_data is not None:

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+import torch
 from mmcv.cnn import ConvModule
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
@@ -20,12 +21,49 @@ def fold_batch_norms(model: nn.Module) -> None:
             setattr(module, module.norm_name, nn.Identity())
 
 
-def fold_channel_order(model: Any) -> None:
-    """Let the first convolution read BGR, in the backbones that are known to start with one."""
-    preprocessor = model.data_preprocessor
+def fold_preprocessing(model: Any) -> None:
+    """Let the first convolution read BGR bytes, in the backbones that are known to start with one.
+
+    A mean other than zero has to stay, because the convolution pads after it is subtracted.
+    """
+    steps = model.data_preprocessor
     known = type(model.backbone).__name__ in ("YOLOv5CSPDarknet", "ResNet", "SSDVGG")
-    if known and preprocessor._channel_conversion and preprocessor._enable_normalize:
-        first = next(m for m in model.backbone.modules() if isinstance(m, nn.Conv2d))
-        first.weight.data = first.weight.data.flip(1)
-        preprocessor.mean, preprocessor.std = preprocessor.mean.flip(0), preprocessor.std.flip(0)
-        preprocessor._channel_conversion = False
+    if not known or not steps._enable_normalize:
+        return
+    kernel = next(m for m in model.backbone.modules() if isinstance(m, nn.Conv2d)).weight
+    if steps._channel_conversion:
+        kernel.data, steps.mean, steps.std = (
+            kernel.data.flip(1),
+            steps.mean.flip(0),
+            steps.std.flip(0),
+        )
+        steps._channel_conversion = False
+    if not steps.mean.any():
+        kernel.data, steps._enable_normalize = kernel.data / steps.std, False
+
+
+class _ConvSiLU(nn.Module):
+    """One oneDNN call, which spares a pass over the map. `torch.compile` emits the same one."""
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.conv = conv
+
+    def forward(self, x: Tensor) -> Tensor:
+        c = self.conv
+        geometry = c.padding, c.stride, c.dilation, c.groups
+        return torch.ops.mkldnn._convolution_pointwise(
+            x, c.weight, c.bias, *geometry, "swish", [], ""
+        )
+
+
+def fuse_activations(model: nn.Module) -> None:
+    """After `fold_batch_norms`, for a channels-last model on the CPU. It cannot be exported then."""
+    for module in list(model.modules()) if torch.backends.mkldnn.is_available() else ():
+        if (
+            isinstance(module, ConvModule)
+            and isinstance(module.norm, nn.Identity)
+            and isinstance(getattr(module, "activate", None), nn.SiLU)
+            and module.conv.padding_mode == "zeros"
+        ):
+            module.conv, module.with_activation = _ConvSiLU(module.conv), False

@@ -68,7 +68,7 @@ class Tiling:
     crop: int
     zoom: float = 1.0
     overlap: int = 128
-    pixels: int = 2048 * 2048
+    pixels: int = 1920 * 1088  # larger tiles overlap less, but are slower on a CPU
 
     def __post_init__(self) -> None:
         if self.overlap < STRIDE or self.overlap % STRIDE or self.pixels < 4 * self.overlap**2:

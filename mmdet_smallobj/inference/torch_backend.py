@@ -22,7 +22,7 @@ from ..errors import UserError
 from . import stored_config
 from .backend import Backend
 from .dense import DenseNetwork, is_dense
-from .folding import fold_batch_norms, fold_channel_order
+from .folding import fold_batch_norms, fold_preprocessing, fuse_activations
 from .framing import Letterbox, Stretch
 from .selection import Selection
 from .tiling import Tiling
@@ -52,7 +52,11 @@ class PipelineBackend:
 
 
 def open_checkpoint(
-    weights: str | Path, config: str | Path | None, score_thr: float, device: str | None
+    weights: str | Path,
+    config: str | Path | None,
+    score_thr: float,
+    device: str | None,
+    exportable: bool = False,
 ) -> Backend | PipelineBackend:
     loaded = checkpoint.load(weights)
     cfg = None if config is None else resolve(read_config(config))
@@ -86,10 +90,12 @@ def open_checkpoint(
     per_level = type(model.bbox_head).__name__ == "SSDHead"
     levels = model.bbox_head.prior_generator.num_levels if per_level else 1
     selection = Selection.from_test_cfg(model.test_cfg, levels)
-    fold_channel_order(model)
-    keeps_layout = cfg is not None and cfg.get("channels_last") is False
-    layout = torch.contiguous_format if keeps_layout else torch.channels_last
-    return Backend(framing, DenseNetwork(model.to(memory_format=layout)), selection, classes)
+    fold_preprocessing(model)
+    if cfg is None or cfg.get("channels_last", True):
+        model.to(memory_format=torch.channels_last)
+        if not exportable and model.data_preprocessor.device.type == "cpu":
+            fuse_activations(model)
+    return Backend(framing, DenseNetwork(model), selection, classes)
 
 
 def _framing(model: Any, steps: list[dict[str, Any]]) -> Letterbox | Tiling | None:

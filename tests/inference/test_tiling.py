@@ -84,7 +84,7 @@ def test_tiles_cover_the_image_within_the_budget(seed):
 
 
 @pytest.mark.parametrize(
-    "size, most", [((1360, 765), 1.02), ((3840, 2160), 1.09), ((5472, 3648), 1.1)]
+    "size, most", [((1360, 765), 1.02), ((3840, 2160), 1.17), ((5472, 3648), 1.17)]
 )
 def test_few_pixels_are_spent_twice(size, most):
     windows = np.array([tile.window for tile in Tiling(crop=256).tiles(*size)])

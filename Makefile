@@ -23,6 +23,7 @@ lint: install
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 # mmengine requires the desktop build of OpenCV, which does not load on a bare server.
 $(VENV)/.installed: pyproject.toml
@@ -37,6 +38,6 @@ $(MMCV_ENV)/.installed: pyproject.toml
 	micromamba create -y -p $(abspath $(MMCV_ENV)) -c conda-forge python=3.11 \
 		"mmcv=2.2.0=cpu_py311*_10" torchvision pip
 	$(MMCV_ENV)/bin/pip install mmdet==3.3.0 mmyolo==0.6.0 hotcoco huggingface_hub safetensors \
-		onnx onnxruntime openvino opencv-python-headless pytest
+		onnx onnxruntime openvino tabulate opencv-python-headless pytest
 	$(MMCV_ENV)/bin/pip install --no-deps -e .
 	touch $@

@@ -4,7 +4,7 @@ import argparse
 import random
 from pathlib import Path
 
-from mmdet_smallobj.datasets import visdrone
+from mmdet_smallobj.datasets.formats import read_split
 
 
 def main() -> None:
@@ -12,7 +12,7 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
     args = parser.parse_args()
-    records = visdrone.read_split(args.data.resolve(), "train")
+    records = read_split(args.data.resolve(), "train")
     flights = sorted({record.name.split("_")[0] for record in records})
     held = random.Random(0).sample(flights, len(flights) // 6)
     for record in records:

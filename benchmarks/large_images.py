@@ -19,7 +19,7 @@ from timing import DEVICE, machine
 
 import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj import Detector
-from mmdet_smallobj.datasets import visdrone
+from mmdet_smallobj.datasets.formats import read_split
 from mmdet_smallobj.datasets.images import read_image, write_image
 from mmdet_smallobj.datasets.records import Detections
 from mmdet_smallobj.engine.config import read_config, resolve
@@ -102,7 +102,7 @@ def main() -> None:
     parser.add_argument("--tiles", type=int, nargs="+", default=[640, 1024, 1408])
     parser.add_argument("--frames", type=int, default=30)
     args = parser.parse_args()
-    records = visdrone.read_split(args.split, "val")
+    records = read_split(args.split, "val")
     common = Counter(record.size_wh for record in records).most_common(1)[0][0]
     alike = [record for record in records if record.size_wh == common]
     models = {"checkpoint": args.checkpoint} | ({"export": args.export} if args.export else {})

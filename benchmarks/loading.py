@@ -17,6 +17,7 @@ from timing import median_ms
 
 import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj.datasets import visdrone
+from mmdet_smallobj.datasets.formats import read_split
 from mmdet_smallobj.engine.config import read_config, resolve
 from mmdet_smallobj.memory import reuse_freed_memory
 
@@ -38,7 +39,7 @@ def theirs(data: Path, folder: Path):
     from ultralytics.cfg import get_cfg
     from ultralytics.data import build_yolo_dataset
 
-    write_yolo(visdrone.read_split(data, "train"), folder)
+    write_yolo(read_split(data, "train"), folder)
     settings = get_cfg(overrides={"cache": "ram", "imgsz": 640})
     names = {"names": dict(enumerate(visdrone.CLASSES)), "channels": 3}
     dataset = build_yolo_dataset(settings, str(folder / "images"), BATCH, names)

@@ -6,9 +6,9 @@ from functools import partial
 
 import torch
 from literal_manet import literal_forward
-from model_sizes import gflops
 from timing import DEVICE, machine, median_ms, one_pass
 
+from mmdet_smallobj.experiments.cost import gflops
 from mmdet_smallobj.models import MANetNeck
 
 WIDTHS = (512, 2048, 1024, 1024)

@@ -11,7 +11,7 @@ from timing import DEVICE, machine
 
 import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj import Detector
-from mmdet_smallobj.datasets import visdrone
+from mmdet_smallobj.datasets.formats import read_split
 from mmdet_smallobj.datasets.records import Detections
 from mmdet_smallobj.evaluation.visdrone import evaluate
 
@@ -65,4 +65,4 @@ if __name__ == "__main__":
     args = parser.parse_args()
     print(machine())
     for score_thr in (0.25, 0.001):
-        compare([args.checkpoint, *args.exports], visdrone.read_split(args.split, "val"), score_thr)
+        compare([args.checkpoint, *args.exports], read_split(args.split, "val"), score_thr)

@@ -18,6 +18,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from mmdet_smallobj.datasets import visdrone
+from mmdet_smallobj.datasets.formats import read_split
 from mmdet_smallobj.datasets.records import Detections, to_xywh, to_xyxy
 from mmdet_smallobj.evaluation import coco
 
@@ -51,7 +52,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("split", type=Path, help="such as VisDrone2019-DET-val")
     split = parser.parse_args().split
-    records, rng = visdrone.read_split(split, "val"), np.random.default_rng(0)
+    records, rng = read_split(split, "val"), np.random.default_rng(0)
     found = {record.name: shaken(record, rng) for record in records}
     with tempfile.TemporaryDirectory() as folder:
         for name, text in visdrone.format_results(found).items():

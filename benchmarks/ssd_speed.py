@@ -12,11 +12,11 @@ import torch
 import torch.nn.functional as F
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import DATASETS, init_default_scope
-from model_sizes import build
 from timing import DEVICE, machine, median_ms
 
 from mmdet_smallobj import Detector
 from mmdet_smallobj.engine.config import read_config, resolve
+from mmdet_smallobj.experiments.cost import build_model, input_side
 
 PAIRS = [
     ("ssd300_r50_voc", "manet300_r50_c_voc"),
@@ -50,7 +50,8 @@ def inference(trained, data):
     for pair in PAIRS:
         calls = {}
         for name in pair:
-            model, size = build(name)
+            rival = resolve(read_config(name))
+            model, size = build_model(rival).eval(), input_side(rival)
             model.to(DEVICE, memory_format=torch.channels_last)
             x, maps = F.interpolate(samples[0]["inputs"], size), fitted(outputs, model, size)
             calls[name, "network"] = lambda model=model, x=x: model(x)

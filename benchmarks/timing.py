@@ -1,10 +1,10 @@
 """Times rivals in turn, so that a change in the machine's load hits all alike."""
 
-import statistics
-import time
 from collections.abc import Callable
 
 import torch
+
+from mmdet_smallobj.experiments.cost import median_seconds
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -16,15 +16,7 @@ def machine() -> str:
 
 def median_ms(rivals: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
     """The median of `rounds` calls each, after one to warm up."""
-    times: dict[str, list[float]] = {name: [] for name in rivals}
-    for _ in range(rounds + 1):
-        for name, call in rivals.items():
-            start = time.perf_counter()
-            call()
-            if DEVICE == "cuda":
-                torch.cuda.synchronize()
-            times[name].append(time.perf_counter() - start)
-    return {name: 1000 * statistics.median(values[1:]) for name, values in times.items()}
+    return {name: 1000 * value for name, value in median_seconds(rivals, rounds).items()}
 
 
 def one_pass(forward: Callable[[], list[torch.Tensor]], backward: bool) -> Callable[[], None]:

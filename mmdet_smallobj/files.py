@@ -1,13 +1,17 @@
-"""Where the shipped configs are, and how a file is replaced safely."""
+"""Where the shipped configs and tables are, and how a file is replaced safely."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from .errors import UserError
+
 _PACKAGE = Path(__file__).resolve().parent
 # Inside the package in a wheel, beside it in a checkout.
-CONFIG_DIR = (_PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent) / "configs"
+_TOP = _PACKAGE if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent
+CONFIG_DIR, PROJECT_DIR = _TOP / "configs", _TOP / "projects"
 
 
 def shipped_configs() -> list[Path]:
@@ -26,5 +30,10 @@ def replacing(path: Path) -> Iterator[Path]:
         with partial.open("rb+") as file:
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        cure = "Earlier files are whole. Free some space."
+        raise UserError(f"{path} was not written: {error.strerror}. {cure}") from error
     finally:
         partial.unlink(missing_ok=True)

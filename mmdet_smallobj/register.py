@@ -6,7 +6,7 @@ registered in mmengine's root registries.
 
 from . import compat, models
 from .datasets.registered import crops, dataset, mosaic, packing, sampler, transforms
-from .engine import hooks, loop, muon, optimizer, runner, schedule
+from .engine import hooks, loop, muon, optimizer, precision, runner, schedule
 from .evaluation import metrics
 from .inference import tiled_detector
 
@@ -22,6 +22,7 @@ __all__ = [
     "muon",
     "optimizer",
     "packing",
+    "precision",
     "runner",
     "sampler",
     "schedule",

@@ -13,5 +13,5 @@ else
     meeting=(--nnodes "${NNODES:-1}" --node-rank "${NODE_RANK:-0}"
              --master-addr "${MASTER_ADDR:-127.0.0.1}" --master-port "${PORT:-29500}")
 fi
-exec "${PYTHON:-python}" -m torch.distributed.run "${meeting[@]}" --nproc-per-node "$1" \
+exec "${PYTHON:-python}" -m mmdet_smallobj.torchrun "${meeting[@]}" --nproc-per-node "$1" \
     -- "$tools/$2" "${@:3}" --launcher pytorch

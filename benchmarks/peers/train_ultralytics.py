@@ -13,6 +13,7 @@ import numpy as np
 import torch
 
 from mmdet_smallobj.datasets import visdrone
+from mmdet_smallobj.datasets.formats import read_split
 from mmdet_smallobj.datasets.images import read_image, write_image
 from mmdet_smallobj.datasets.records import Detections, Record
 from mmdet_smallobj.evaluation.visdrone import evaluate
@@ -67,13 +68,13 @@ def main() -> None:
     batch = 16 if args.tile else 4
     schedule = {"optimizer": "AdamW", "lr0": 3e-3, "warmup_bias_lr": 0.0, "warmup_epochs": 0.2}
     model.train(
-        data=write_yolo(visdrone.read_split(args.data, "train"), work / "data", args.tile),
+        data=write_yolo(read_split(args.data, "train"), work / "data", args.tile),
         **{"time": args.minutes / 60, "imgsz": args.tile or 640, "batch": batch, "nbs": batch},
         **{"cache": "ram", "val": False, "plots": False, "amp": False, "project": work},
         **schedule,
     )
     model = ultralytics.YOLO(model.trainer.last)
-    records, found = visdrone.read_split(args.data, "val"), []
+    records, found = read_split(args.data, "val"), []
     for record in records:
         size = -(-max(record.size_wh) // 32) * 32 if args.tile else 640
         boxes = model(record.image, imgsz=size, conf=0.001, max_det=500, verbose=False)[0].boxes

@@ -1,6 +1,7 @@
 custom_imports = dict(imports=["mmdet_smallobj.register"])
 runner_type = "SmallObjRunner"
 channels_last = True
+load_only = None  # such as "backbone", to leave the rest of `load_from` unused
 randomness = dict(seed=0)
 
 val_cfg = dict(type="ValLoop")

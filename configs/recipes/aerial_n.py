@@ -30,7 +30,7 @@ model = dict(
 train_dataloader = dict(batch_size=12)
 train_cfg = dict(type="ProgressLoop", max_epochs=50, val_interval=10)
 optim_wrapper = dict(
-    type="OptimWrapper",
+    type="BFloat16OptimWrapper",
     constructor="KernelDecayConstructor",
     optimizer=dict(type="ConvMuon", lr=8e-3, rms=0.08, weight_decay=0.02),
 )

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from .. import __version__
 from ..errors import UserError
-from . import configs, demo, env, export, predict, run, score, test, train
+from . import ablate, configs, demo, env, export, inspect, predict, run, score, test, train
 
-_COMMANDS = (train, test, score, predict, export, demo, configs, env, run)
+_COMMANDS = (inspect, train, test, score, predict, export, ablate, demo, configs, env, run)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,6 +25,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         return args.run(args) or 0
     except BrokenPipeError:  # as in `smallobj configs | head`
         return 1
+    except KeyboardInterrupt:
+        return 130
     except (UserError, OSError) as error:
         print(f"smallobj: error: {error}", file=sys.stderr)
         return 2

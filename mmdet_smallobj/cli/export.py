@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from ..errors import UserError
+from .options import add_format_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,6 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="FILE.onnx")
     parser.add_argument("--int8", action="store_true", help="quantise, and report the AP it costs")
     parser.add_argument("--data", type=Path, metavar="ROOT", help="the dataset for --int8")
+    add_format_argument(parser)
     parser.add_argument("--config", help="for a checkpoint from elsewhere, or with your modules")
 
 
@@ -20,4 +22,4 @@ def run(args: argparse.Namespace) -> None:
 
     from ..inference.export import export
 
-    print(*export(args.checkpoint, args.out, args.config, int8_data=args.data), sep="\n")
+    print(*export(args.checkpoint, args.out, args.config, args.data, args.data_format), sep="\n")

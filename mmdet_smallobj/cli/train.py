@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--load-from", metavar="CKPT", help="start from the weights that fit")
     parser.add_argument("--time", type=duration, help="fit the schedule into this time, as in 15m")
     parser.add_argument("--seed", type=int)
-    parser.add_argument("--amp", action="store_true", help="mixed precision, on a GPU")
+    parser.add_argument("--amp", action="store_true", help="mixed precision")
     parser.add_argument("--auto-scale-lr", action="store_true", help="scale the rate by the batch")
     parser.add_argument(
         "--resume",

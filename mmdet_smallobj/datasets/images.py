@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from ..errors import UserError
+from .reading import image_size_wh
 
 PADDING_GREY = 114
 
@@ -18,6 +19,7 @@ def read_image(path: str | Path) -> np.ndarray:
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from error
     except cv2.error:
+        image_size_wh(Path(path))  # names the cause, if it is the size
         image = None
     if image is None:
         raise UserError(f"{path} cannot be read as an image.")

@@ -1,41 +1,123 @@
-"""Folder listings, text and image sizes, for all readers."""
+"""Folder listings, text and image headers, for all readers."""
 
-from collections.abc import Collection
+import os
+import unicodedata
+from collections.abc import Callable, Collection
+from functools import lru_cache, wraps
 from pathlib import Path
+from typing import TypeVar
 
 from PIL import ExifTags, Image
 
 from ..errors import UserError
 
 IMAGE_SUFFIXES = frozenset({".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp"})
+PREDICTIONS_MARKER = ".smallobj-predictions"
+MOST_PIXELS = 2**30  # OpenCV's own limit
+_MOST_TEXT_MIB = 64
+_DEEPEST = 8
+T = TypeVar("T")
+
+# Pillow's own limit is below an orthophoto's size. It refuses at twice the value.
+Image.MAX_IMAGE_PIXELS = MOST_PIXELS
 
 
-def is_wanted(path: Path, suffixes: Collection[str]) -> bool:
+def is_wanted(name: str, suffixes: Collection[str]) -> bool:
     """Whether the file has one of `suffixes`, in any case, and is not hidden litter like `._x`."""
-    return path.suffix.lower() in suffixes and not path.name.startswith(".")
+    return name[name.rfind(".") :].lower() in suffixes and not name.startswith(".")
+
+
+def composed(text: str) -> str:
+    """macOS stores an accent in a file's name apart from its letter, and label files do not."""
+    return unicodedata.normalize("NFC", text)
 
 
 def files_by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
     """The wanted files of a folder, in order of name. A folder that is not there has none."""
     found: dict[str, Path] = {}
-    for path in sorted(folder.iterdir(), key=str) if folder.is_dir() else ():
-        if is_wanted(path, suffixes) and found.setdefault(path.stem, path) != path:
-            raise UserError(f"{path} and {found[path.stem].name} share a name. Remove one.")
+    for name in sorted(os.listdir(folder)) if folder.is_dir() else ():  # noqa: PTH208
+        if is_wanted(name, suffixes):
+            if (stem := composed(name.rpartition(".")[0])) in found:
+                raise UserError(f"{found[stem]} and {name} share a name. Remove one.")
+            found[stem] = folder / name
     return found
 
 
-def read_lines(path: Path) -> list[str]:
+class Tree:
+    """The files under a folder and its links, but for litter and our own output."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.folders: dict[Path, list[str]] = {}
+        for top, folders, names in os.walk(root, followlinks=True):
+            here = Path(top)
+            loops = here.is_symlink() and here.parent.resolve().is_relative_to(here.resolve())
+            if loops or PREDICTIONS_MARKER in names or len(here.parts) > len(root.parts) + _DEEPEST:
+                folders.clear()
+                continue
+            folders[:] = sorted(
+                f for f in folders if not f.startswith((".", "__MACOSX", "work_dirs"))
+            )
+            self.folders[here] = sorted(names)
+
+    def files(self, suffixes: Collection[str], each: int | None = None) -> list[Path]:
+        """Those with the suffixes, or only the first few of `each` folder."""
+        return [
+            folder / name
+            for folder, names in self.folders.items()
+            for name in [n for n in names if is_wanted(n, suffixes)][:each]
+        ]
+
+
+def read_bytes(path: Path, most_mib: int = _MOST_TEXT_MIB) -> bytes:
+    if path.stat().st_size > most_mib * 2**20:
+        raise UserError(f"{path} is over the limit of {most_mib} MiB for such a file.")
+    return path.read_bytes()
+
+
+def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig").splitlines()
+        return read_bytes(path).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
 
 
-def image_size_wh(path: Path) -> tuple[int, int]:
-    """The size that the image has once it is turned upright, from its header alone."""
+def read_lines(path: Path) -> list[str]:
+    return read_text(path).rstrip("\x1a").splitlines()
+
+
+def opening(path: Path, size: int) -> bytes:
+    """A file's first bytes, to tell its kind by. ASCII reads the same in UTF-16 this way."""
+    with path.open("rb") as file:
+        return file.read(size).replace(b"\0", b"")
+
+
+def until_edited(parse: Callable[[Path], T]) -> Callable[[Path], T]:
+    """Parse a file once in this process, unless it changes."""
+    cached = lru_cache(2**17)(lambda path, *stamp: parse(path))
+
+    @wraps(parse)
+    def read(path: Path) -> T:
+        status = path.stat()
+        return cached(path, status.st_ino, status.st_size, status.st_ctime_ns)
+
+    return read
+
+
+def image_header(path: Path) -> tuple[tuple[int, int], int]:
+    """The width and height once it is turned upright, and its EXIF orientation."""
     try:
         with Image.open(path) as image:
-            turned = "exif" in image.info and image.getexif().get(ExifTags.Base.Orientation, 1) > 4
-            return (image.height, image.width) if turned else image.size
-    except (OSError, Image.DecompressionBombError) as error:
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            tags = image.getexif() if "exif" in image.info else {}
+            orientation = tags.get(ExifTags.Base.Orientation, 1)
+            return (image.size[::-1] if orientation in (5, 6, 7, 8) else image.size), orientation
+    except Image.DecompressionBombError as error:
+        raise UserError(f"{path} is over the limit of {MOST_PIXELS:,} pixels.") from error
+    except OSError as error:
         raise UserError(f"{path} cannot be read as an image. Replace or remove it.") from error
+
+
+def image_size_wh(path: Path) -> tuple[int, int]:
+    return image_header(path)[0]

@@ -1,7 +1,7 @@
 """What readers and detectors return. Boxes are (x1, y1, x2, y2) in pixels from the corner."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +18,7 @@ class Record:
         ignored: (N,). A detection on such an object is neither right nor wrong.
         regions: (R, 4). Parts of the image that nobody labelled.
         labelled: False in a test split whose labels are withheld.
+        id: the image's id in a COCO file.
     """
 
     name: str
@@ -28,6 +29,12 @@ class Record:
     ignored: np.ndarray = field(default_factory=lambda: np.zeros(0, bool))
     regions: np.ndarray = field(default_factory=lambda: np.zeros((0, 4)))
     labelled: bool = True
+    id: int | str | None = None
+
+    def only(self, rows: np.ndarray) -> Self:
+        """The same image with some of its objects."""
+        boxes, labels, ignored = self.boxes[rows], self.labels[rows], self.ignored[rows]
+        return replace(self, boxes=boxes, labels=labels, ignored=ignored)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The checkpoint format, which docs/checkpoints.md describes. Every later release must open it."""
 
+import io
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,7 +16,7 @@ from ..errors import UserError
 from ..files import replacing
 from ..models.csma import undo_shuffles
 from ..models.weights import unfit_tensors
-from .derived import innermost_dataset
+from .config_tree import innermost_dataset
 
 FORMAT_VERSION = 1
 
@@ -53,8 +54,10 @@ def save(checkpoint: dict[str, Any], path: Path) -> None:
             )
     weights = {name: tensor.contiguous() for name, tensor in checkpoint["state_dict"].items()}
     content = {"format_version": FORMAT_VERSION, **checkpoint, "state_dict": weights}
+    file = io.BytesIO()
+    torch.save(plain(content), file)  # straight to a full disk, it would fail with no cause
     with replacing(path) as partial:
-        torch.save(plain(content), partial)
+        partial.write_bytes(file.getbuffer())
 
 
 def load(source: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
@@ -71,6 +74,12 @@ def load(source: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
     weights = checkpoint["state_dict"].items()
     checkpoint["state_dict"] = {re.sub(r"^module\.", "", str(k)): v for k, v in weights}
     return checkpoint
+
+
+def class_names(checkpoint: dict[str, Any]) -> tuple[str, ...]:
+    """Empty for bare weights."""
+    meta = checkpoint.get("meta", {}).get("dataset_meta") or {}
+    return tuple(map(str, meta.get("classes") or ()))
 
 
 def check_whole(model: nn.Module, weights: dict[str, Tensor], source: str | Path) -> None:

@@ -67,6 +67,14 @@ def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Co
     return cfg
 
 
+def read_overlay(path: str) -> dict[str, Any]:
+    """A config of a few settings, to lay over others."""
+    try:
+        return Config.fromfile(path).to_dict()
+    except Exception as error:
+        raise UserError(f"{path}: {type(error).__name__}: {error}") from error
+
+
 @contextmanager
 def config_mistakes() -> Iterator[None]:
     """Report the errors that building a faulty config raises as the user's mistakes."""

@@ -1,14 +1,13 @@
 """The top-level settings of a config that others follow."""
 
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from mmengine import Config
 
-from ..datasets.formats import detect_format
 from ..errors import UserError
 from ..files import CONFIG_DIR
+from .config_tree import innermost_dataset, kind, nodes
+from .data_settings import DATA_SETTINGS, apply_data_settings
 
 _COLLAGES = ("FastMosaic", "ObjectCrops")
 
@@ -20,7 +19,8 @@ def resolve(cfg: Config) -> Config:
     over the nested settings that it controls, and None leaves them as they are.
     """
     cfg = Config(cfg.to_dict(), filename=cfg.filename)  # also parts that one variable had shared
-    for key, apply in SETTINGS.items():
+    apply_data_settings(cfg)
+    for key, apply in _APPLY.items():
         value = cfg.pop(key, None)
         if value is not None:
             apply(cfg, value)
@@ -28,60 +28,10 @@ def resolve(cfg: Config) -> Config:
     return cfg
 
 
-def nodes(tree: Any) -> Iterator[dict[str, Any]]:
-    """Every dict in a nest of dicts, lists and tuples."""
-    if isinstance(tree, dict):
-        yield tree
-        tree = list(tree.values())
-    if isinstance(tree, list | tuple):
-        for child in tree:
-            yield from nodes(child)
-
-
-def innermost_dataset(loader: dict[str, Any]) -> Any:
-    """The dataset that a loader's wrappers, such as `RepeatDataset`, lead to."""
-    while "dataset" in loader:
-        loader = loader["dataset"]
-    return loader
-
-
-def kind(node: dict[str, Any]) -> str:
-    return str(node.get("type")).rpartition(".")[2]
-
-
 def _whole(name: str, value: Any) -> int:
     if type(value) is not int or value < 1:
         raise UserError(f"`{name}` is a whole number above 0, but got {value!r}.")
     return value
-
-
-def _set_data(cfg: Config, root: Any) -> None:
-    if not isinstance(root, str | Path):
-        raise UserError(f"`data` is the path of a dataset, but got {root!r}.")
-    root = Path(root).expanduser().absolute()
-    layout = detect_format(root)
-    for stage in ("train", "val", "test"):
-        if not cfg.get(f"{stage}_dataloader"):
-            continue
-        dataset = innermost_dataset(cfg[f"{stage}_dataloader"])
-        if dataset.type != layout.dataset:
-            if "pipeline" not in dataset:
-                raise UserError(f"`data` cannot replace the {dataset.type} in {stage}_dataloader.")
-            for key in dataset.keys() - {"pipeline", "test_mode", "indices", "batch_shapes_cfg"}:
-                del dataset[key]
-            split = layout.train_split if stage == "train" else layout.test_split
-            dataset.update(type=layout.dataset, split=split)
-            if stage != "train":
-                dataset.test_mode = True
-                cfg[f"{stage}_evaluator"] = {"type": layout.metric}
-        dataset.data_root = str(root)
-    classes = len(layout.reader.CLASSES)
-    head = cfg.model.get("bbox_head", {})
-    if kind(head) == "YOLOv5Head" and "loss_cls" in head:
-        head.loss_cls.loss_weight *= classes / head.head_module.num_classes
-    for node in nodes(cfg.model):
-        if "num_classes" in node:
-            node["num_classes"] = classes
 
 
 def _set_crops(cfg: Config, wanted: Any) -> None:
@@ -185,10 +135,10 @@ def _set_epochs(cfg: Config, epochs: Any) -> None:
             node["max_epochs"] = _whole("epochs", epochs)
 
 
-SETTINGS = {
-    "data": _set_data,
+_APPLY = {
     "crops": _set_crops,
     "input_size": _set_input_size,
     "width": _set_width,
     "epochs": _set_epochs,
 }
+SETTINGS = (*DATA_SETTINGS, *_APPLY)

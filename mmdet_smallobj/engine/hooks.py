@@ -1,4 +1,4 @@
-"""Keeps `metrics.json` and `best.pth` in the work directory."""
+"""Watches a run: keeps `metrics.json` and `best.pth`, and stops it when it diverges."""
 
 import json
 from pathlib import Path
@@ -8,6 +8,7 @@ from mmengine.dist import broadcast, master_only
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
+from ..errors import UserError
 from ..files import replacing
 from . import checkpoint
 
@@ -43,3 +44,23 @@ class ResultsHook(Hook):
         if metrics:
             with replacing(Path(runner.work_dir, "metrics.json")) as path:
                 path.write_text(json.dumps(checkpoint.plain(metrics), indent=2) + "\n")
+
+
+class DivergenceHook(Hook):
+    """Stops at the first loss that is not finite, before any checkpoint can be written."""
+
+    priority = "HIGHEST"
+
+    def after_train_iter(self, runner: Any, *, outputs: dict[str, Any], **unused: Any) -> None:
+        if outputs["loss"].isfinite():
+            return
+        parts = [name for name, value in outputs.items() if not value.isfinite().all()]
+        rate = max(group["lr"] for group in runner.optim_wrapper.param_groups)
+        cure = "Check the starting weights and the losses' settings."
+        if runner.iter:
+            cure = "Lower optim_wrapper.optimizer.lr or leave out --amp, and --resume."
+        raise UserError(
+            f"Training has diverged: {', '.join(parts[1:] or parts)} stopped being finite at step "
+            f"{runner.iter + 1}, at a learning rate of {rate:.3g}. The checkpoints are from before "
+            f"that. {cure}"
+        )

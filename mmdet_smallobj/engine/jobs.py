@@ -10,13 +10,19 @@ from mmengine import Config, ConfigDict
 from mmengine.device import get_device
 from mmengine.logging import print_log
 from mmengine.registry import RUNNERS
-from mmengine.runner import find_latest_checkpoint
 
+from ..datasets.splits import HELD_OUT, KEPT
 from ..errors import UserError
 from ..evaluation.metrics import ProtocolMetric
 from ..memory import reuse_freed_memory
+from ..reports.errors_page import write_errors_page
+from . import checkpoint
 from .config import config_mistakes
-from .derived import innermost_dataset, resolve
+from .config_tree import innermost_dataset
+from .data_settings import is_ours, set_classes
+from .derived import resolve
+from .precision import use_mixed_precision
+from .work_dir import latest_checkpoint
 
 
 def _build_runner(cfg: Config) -> Any:
@@ -57,8 +63,8 @@ def train(
     started = started or time.time()
     cfg = _resolved(cfg)
     if resume is not None:
-        source = find_latest_checkpoint(cfg.work_dir) if resume == "auto" else resume
-        cfg.resume, cfg.load_from = source is not None, source or cfg.get("load_from")
+        source = latest_checkpoint(Path(cfg.work_dir)) if resume == "auto" else resume
+        cfg.resume, cfg.load_from = bool(source), str(source) if source else cfg.get("load_from")
     if time_limit is not None:
         schedule = cfg.get("default_hooks", {}).get("param_scheduler") or {}
         if schedule.get("type") != "ProgressScheduleHook" or cfg.get("param_scheduler"):
@@ -67,10 +73,8 @@ def train(
                 "configs, and leave `param_scheduler` unset."
             )
         cfg.train_cfg.time_limit = time_limit
-    if amp and get_device() == "cpu":
-        print_log("--amp needs a GPU, so this run is in float32.", "current")
-    elif amp:
-        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
+    if amp:
+        use_mixed_precision(cfg)
     if auto_scale_lr:
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
             raise UserError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")
@@ -91,10 +95,12 @@ def test(
     coco: bool = False,
     out: str | None = None,
 ) -> dict[str, float]:
-    """Score `cfg.load_from` on the test split, and write its result files beside the log."""
+    """Score `cfg.load_from` on the test split, and write its result files and its report."""
     cfg = _resolved(cfg)
     cfg.resume = False
     dataset = innermost_dataset(cfg.test_dataloader)
+    if is_ours(dataset) and cfg.get("load_from"):
+        _follow_checkpoint(cfg, dataset)
     if split is not None:
         dataset.split = split
     # The checkpoint's weights are already the averaged ones.
@@ -108,10 +114,27 @@ def test(
         dataset.pipeline = cfg.tta_pipeline
         dataset.pop("batch_shapes_cfg", None)
     runner = _build_runner(cfg)
-    for metric in runner.test_evaluator.metrics:
-        if isinstance(metric, ProtocolMetric):
-            metric.results_dir = metric.results_dir or str(Path(runner.log_dir, "results"))
-            metric.options |= {"with_coco": True} if coco else {}
+    ours = [
+        metric for metric in runner.test_evaluator.metrics if isinstance(metric, ProtocolMetric)
+    ]
+    for metric in ours:
+        metric.results_dir = metric.results_dir or str(Path(runner.log_dir, "results"))
+        metric.coco = coco or metric.coco
     if out is not None:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=out))
-    return runner.test()
+    scores = runner.test()
+    if ours and ours[0].outcome:
+        page = Path(cfg.work_dir, "report.html")
+        title = f"{cfg.load_from} on the {dataset.get('split', 'test')} split"
+        write_errors_page(page, title, *ours[0].outcome)
+        print_log(f"The report is {page}.", "current")
+    return scores
+
+
+def _follow_checkpoint(cfg: Config, dataset: Any) -> None:
+    """Test by its class names, and on a held-out part only if its training left one out."""
+    loaded = checkpoint.load(cfg.load_from)
+    if classes := checkpoint.class_names(loaded):
+        set_classes(cfg, classes)
+    if not str(loaded.get("meta", {}).get("split")).endswith(KEPT):
+        dataset.split = dataset.split.removesuffix(HELD_OUT)

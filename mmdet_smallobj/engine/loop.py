@@ -2,14 +2,17 @@
 
 import math
 import time
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import torch
-from mmengine.dist import broadcast
+from mmengine.dist import all_reduce, barrier, broadcast
 from mmengine.registry import LOOPS
 from mmengine.runner import EpochBasedTrainLoop
 
-from ..errors import UserError
+from ..errors import Interrupted, UserError
+from .stopping import deferred_signals, obey_parent_only
 
 _VALIDATION_SHARE = 0.05  # of the time so far, beyond which a timed run skips validation
 
@@ -20,13 +23,15 @@ class ProgressLoop(EpochBasedTrainLoop):
 
     Attributes:
         progress: from 0 to 1, the same on every rank.
+        batch: how many of this epoch's batches are done.
         started: when the time limit began to count, as `time.time()` gives it.
     """
 
     def __init__(self, runner: Any, *, time_limit: float | None = None, **options: Any) -> None:
         super().__init__(runner, **options)
         self.time_limit = time_limit
-        self.progress = 0.0
+        self.progress, self.batch = 0.0, 0
+        self.dataloader.worker_init_fn = partial(obey_parent_only, self.dataloader.worker_init_fn)
         self.started = getattr(runner, "started", time.time())
         self._validating = 0.0
 
@@ -41,7 +46,7 @@ class ProgressLoop(EpochBasedTrainLoop):
         if not len(self.dataloader):
             raise UserError("The training loader gives no batch. Lower its batch_size.")
         if self.time_limit is None:
-            self.progress = self.epoch / self.max_epochs
+            self._follow_steps()
         else:
             self._begin_clock(self.time_limit)
         self.runner.call_hook("before_train")
@@ -55,18 +60,38 @@ class ProgressLoop(EpochBasedTrainLoop):
         return self.runner.model
 
     def run_epoch(self) -> None:
-        self.runner.call_hook("before_train_epoch")
-        self.runner.model.train()
-        for index, batch in enumerate(self.dataloader):
-            self.run_iter(index, batch)
-            if self.time_limit is None:
-                self.progress = (self.epoch + (index + 1) / len(self.dataloader)) / self.max_epochs
-            else:
-                self._follow_clock()
+        with deferred_signals() as signals:
+            self.runner.call_hook("before_train_epoch")
+            self.runner.model.train()
+            for index, batch in islice(enumerate(self.dataloader), self.batch, None):
+                # Dropout, in a user's module, then draws the same numbers in a resumed run.
+                torch.default_generator.manual_seed(
+                    hash((self.runner.seed, self.runner.rank, self.iter))
+                )
+                self.run_iter(index, batch)
+                self.batch = index + 1
+                if self.time_limit is None:
+                    self._follow_steps()
+                else:
+                    self._follow_clock()
                 if self.progress == 1:
                     break
-        self.runner.call_hook("after_train_epoch")
-        self._epoch += 1
+                self._stop_if_asked(signals)
+            self.runner.call_hook("after_train_epoch")
+            self._epoch, self.batch = self.epoch + 1, 0
+            self._stop_if_asked(signals)
+
+    def _stop_if_asked(self, signals: list[int]) -> None:
+        """All ranks stop at the same step, whichever of them got the signal."""
+        number = torch.tensor(max(signals, default=0))
+        all_reduce(number, "max")
+        if number:
+            self.runner.save_interrupted()
+            barrier()
+            raise Interrupted(int(number))
+
+    def _follow_steps(self) -> None:
+        self.progress = (self.epoch + min(self.batch / len(self.dataloader), 1)) / self.max_epochs
 
     def _validation_is_due(self) -> bool:
         self._decide_current_val_interval()

@@ -10,6 +10,8 @@ import torch
 from mmengine.registry import OPTIMIZERS
 from torch import Tensor
 
+from .precision import has_bfloat16
+
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
 _NARROWEST = 16  # below this a layer is a depthwise or an output one, and is left to AdamW
 
@@ -20,7 +22,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
         return orthogonalise(matrices.mT).mT
     a, b, c = _NEWTON_SCHULZ
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
-    x = x.bfloat16() if x.is_cuda and torch.cuda.is_bf16_supported(False) else x
+    x = x.bfloat16() if has_bfloat16(x.device.type) else x
     for _ in range(5):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

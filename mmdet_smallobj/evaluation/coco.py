@@ -1,6 +1,8 @@
 """COCO's box metrics at any limit on detections, through hotcoco."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import hotcoco
 import numpy as np
@@ -45,10 +47,24 @@ def result_rows(results: Sequence[Detections], num_classes: int) -> np.ndarray:
 def evaluate(
     records: Sequence[Record], results: Sequence[Detections], num_classes: int, max_detections: int
 ) -> dict[str, float]:
-    """AP overall and by size, and AR. A size that no object has is left out.
+    """AP overall and by size, and AR. A size that no object has is left out."""
+    return _summarise(records, results, num_classes, max_detections)[0]
 
-    The numbers come from the precision table, because COCO's summary is fixed at 100 detections.
-    """
+
+def evaluate_by_class(
+    records: Sequence[Record], results: Sequence[Detections], names: Sequence[str]
+) -> dict[str, Any]:
+    """The same with each class's AP, at the lowest multiple of 500 detections that suffices."""
+    most = max(np.bincount(record.labels, minlength=1).max() for record in records)
+    limit = 500 * max(math.ceil(most / 500), 1)
+    overall, by_class = _summarise(records, results, len(names), limit)
+    return overall | {"classes": {names[label]: value for label, value in by_class.items()}}
+
+
+def _summarise(
+    records: Sequence[Record], results: Sequence[Detections], num_classes: int, max_detections: int
+) -> tuple[dict[str, Any], dict[Any, float]]:
+    """From the precision table, because COCO's own summary is fixed at 100 detections."""
     truth = hotcoco.COCO(ground_truth(records, num_classes))
     evaluator = hotcoco.COCOeval(truth, truth.load_res(result_rows(results, num_classes)), "bbox")
     evaluator.params.max_dets = [max_detections]
@@ -66,4 +82,8 @@ def evaluate(
         "AP_large": precision[..., 3],
         f"AR{max_detections}": np.asarray(tables["recall"])[..., 0, 0],
     }
+    return _means(cells), _means({label: precision[..., label, 0] for label in range(num_classes)})
+
+
+def _means(cells: dict[Any, np.ndarray]) -> dict[Any, float]:
     return {k: float(100 * v[v >= 0].mean()) for k, v in cells.items() if (v >= 0).any()}

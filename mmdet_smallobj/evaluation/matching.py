@@ -26,13 +26,16 @@ def area(boxes: np.ndarray) -> np.ndarray:
     return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
-def overlapping_pairs(records: Sequence[Record], results: Sequence[Detections]) -> Pairs:
+def overlapping_pairs(
+    records: Sequence[Record], results: Sequence[Detections], any_class: bool = False
+) -> Pairs:
     """Every detection and label of one image and class whose boxes intersect."""
     parts, found_start, label_start = [], 0, 0
     for record, found in zip(records, results, strict=True):
         # Coordinates first and detections last: long contiguous rows are several times faster.
         a, b = np.ascontiguousarray(found.boxes.T, float), record.boxes.T
         near = record.labels.astype(np.int16)[:, None] == found.labels.astype(np.int16)
+        near |= any_class
         for axis in (0, 1):
             near &= b[axis + 2, :, None] > a[axis]
             near &= b[axis, :, None] < a[axis + 2]
@@ -44,6 +47,25 @@ def overlapping_pairs(records: Sequence[Record], results: Sequence[Detections]) 
         found_start += len(found)
         label_start += len(record.labels)
     return Pairs(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def match_greedily(found: np.ndarray, label: np.ndarray, count: int) -> np.ndarray:
+    """The label of each of `count` detections, or -1, when pairs are taken greedily in order.
+
+    A pair that is the first for both its detection and its label is certain, so each round takes
+    all of those at once.
+    """
+    matched = np.full(count, -1)
+    taken = np.zeros(label.max(initial=0) + 1, bool)
+    while len(found):
+        position = np.arange(len(found))
+        first_for_label = np.full(len(taken), len(found))
+        np.minimum.at(first_for_label, label, position)
+        certain = (first_for_label[label] == position) & (np.diff(found, prepend=-1) != 0)
+        matched[found[certain]], taken[label[certain]] = label[certain], True
+        free = (matched[found] < 0) & ~taken[label]
+        found, label = found[free], label[free]
+    return matched
 
 
 def precision_envelope(right: np.ndarray) -> np.ndarray:

@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmengine.registry import METRICS
 
-from ..datasets import visdrone as visdrone_files
-from ..datasets import voc as voc_files
+from ..datasets import writers
 from ..datasets.records import Detections, Record
 from ..errors import UserError
-from . import report, visdrone, voc
+from . import protocols, summary
+
+
+class Outcome(NamedTuple):
+    records: Sequence[Record]
+    results: Sequence[Detections]
+    classes: Sequence[str]
+    protocol: str
+    scores: dict[str, Any]
 
 
 class ProtocolMetric(BaseMetric):
@@ -22,18 +28,19 @@ class ProtocolMetric(BaseMetric):
     Args:
         coco: also report COCO's metrics. None leaves that to the protocol.
         results_dir: where to write result files. A split with no labels gets only those.
+
+    Attributes:
+        outcome: of the latest evaluation, on the first rank.
     """
 
-    protocol: ModuleType
-    files: ModuleType
-    name: str
+    protocol: str
+    outcome: Outcome | None = None
 
     def __init__(self, coco: bool | None = None, results_dir: str | None = None) -> None:
         # "gpu" means through the process group, Gloo's too. "cpu" needs a shared folder.
-        super().__init__(collect_device="gpu", prefix=self.name)
-        self.prefix = None  # `report.flatten` names each key's protocol
-        self.options = {} if coco is None else {"with_coco": coco}
-        self.results_dir = results_dir
+        super().__init__(collect_device="gpu", prefix=self.protocol)
+        self.prefix = None  # `summary.flatten` names each key's protocol
+        self.coco, self.results_dir = coco, results_dir
 
     def process(self, data_batch: Any, data_samples: Sequence[dict[str, Any]]) -> None:
         for sample in data_samples:
@@ -45,30 +52,42 @@ class ProtocolMetric(BaseMetric):
             self.results.append((Record(**sample["record"]), found.best_first()))
 
     def compute_metrics(self, results: list[tuple[Record, Detections]]) -> dict[str, float]:
+        classes = tuple(self.dataset_meta["classes"])
         if self.results_dir is not None:
-            folder = Path(self.results_dir)
-            folder.mkdir(parents=True, exist_ok=True)
-            for name, text in self.files.format_results({r.name: f for r, f in results}).items():
-                (folder / name).write_text(text, encoding="utf-8")
-            print_log(f"Result files are in {folder}.", "current")
+            writers.save(self._files(results, classes), Path(self.results_dir))
+            print_log(f"Result files are in {self.results_dir}.", "current")
         records, found = zip(*results, strict=True)
         if not all(record.labelled for record in records):
             print_log("This split has no labels, so there are no scores.", "current")
             return {}
-        scores = self.protocol.evaluate(records, found, **self.options)
-        print_log("\n" + report.as_text(self.name, scores), "current")
-        return report.flatten(self.name, scores)
+        scores = protocols.score(self.protocol, records, found, classes, self.coco)
+        self.outcome = Outcome(records, found, classes, self.protocol, scores)
+        print_log("\n" + summary.as_text(self.protocol, scores), "current")
+        return summary.flatten(self.protocol, scores)
+
+    def _files(self, results: list[Any], classes: tuple[str, ...]) -> dict[str, str]:
+        rows = [writers.Result(r.name, r.image, r.size_wh, found, id=r.id) for r, found in results]
+        if self.protocol == "coco" or writers.default_format(classes) != self.protocol:
+            return writers.coco_files(rows, classes, self.dataset_meta.get("category_ids"))
+        return writers.WRITERS[self.protocol](rows, classes)
 
 
 @METRICS.register_module()
 class VisDroneMetric(ProtocolMetric):
     """The official VisDrone protocol, with COCO's metrics at 500 detections beside it."""
 
-    protocol, files, name = visdrone, visdrone_files, "visdrone"
+    protocol = "visdrone"
 
 
 @METRICS.register_module()
 class VOC07Metric(ProtocolMetric):
     """VOC07's 11-point mAP."""
 
-    protocol, files, name = voc, voc_files, "voc"
+    protocol = "voc"
+
+
+@METRICS.register_module()
+class DenseCocoMetric(ProtocolMetric):
+    """COCO's metrics, without its limit of 100 detections."""
+
+    protocol = "coco"

@@ -1,7 +1,6 @@
 """The protocol of the official VisDrone-DET toolkit. docs/evaluation.md lists its rules."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,31 +8,33 @@ import numpy as np
 from ..datasets.records import Detections, Record, to_xywh
 from ..datasets.visdrone import CLASSES
 from . import coco
-from .matching import overlapping_pairs, precision_envelope
+from .matching import match_greedily, overlapping_pairs, precision_envelope
 
 THRESHOLDS = np.arange(50, 100, 5) / 100
 ROW_LIMITS = (1, 10, 100, 500)
 
 
 def evaluate(
-    records: Sequence[Record], results: Sequence[Detections], with_coco: bool = True
+    records: Sequence[Record],
+    results: Sequence[Detections],
+    with_coco: bool = True,
+    names: Sequence[str] = CLASSES,
 ) -> dict[str, Any]:
     """AP, AP50, AP75, AR1 to AR500, AP by class and, under "coco", COCO's metrics."""
-    kept = [_drop_ignored(record, found) for record, found in zip(records, results, strict=True)]
+    kept = [drop_ignored(record, found) for record, found in zip(records, results, strict=True)]
     records, results = [record for record, _ in kept], [found for _, found in kept]
-    scores = _official(records, [found[: ROW_LIMITS[-1]] for found in results])
+    scores = _official(records, [found[: ROW_LIMITS[-1]] for found in results], names)
     if with_coco:
-        scores["coco"] = coco.evaluate(records, results, len(CLASSES), max_detections=500)
+        scores["coco"] = coco.evaluate(records, results, len(names), max_detections=500)
     return scores
 
 
-def _drop_ignored(record: Record, found: Detections) -> tuple[Record, Detections]:
+def drop_ignored(record: Record, found: Detections) -> tuple[Record, Detections]:
     if not len(record.regions):
         return record, found
     keep = ~_half_covered(np.vstack([record.boxes, found.boxes]), record)
     labels, rows = np.split(keep, [len(record.boxes)])
-    fields = {name: getattr(record, name)[labels] for name in ("boxes", "labels", "ignored")}
-    return replace(record, **fields), found[rows]
+    return record.only(labels), found[rows]
 
 
 def _whole_xywh(boxes: np.ndarray) -> np.ndarray:
@@ -60,26 +61,9 @@ def _half_covered(boxes: np.ndarray, record: Record) -> np.ndarray:
     return 2 * covered >= boxes[:, 2] * boxes[:, 3]
 
 
-def _match(found: np.ndarray, label: np.ndarray, count: int) -> np.ndarray:
-    """Which of `count` detections get a label, when pairs are taken greedily in the order given.
-
-    A pair that is the first for both its detection and its label is certain, so each round takes
-    all of those at once.
-    """
-    matched = np.zeros(count, bool)
-    taken = np.zeros(label.max(initial=0) + 1, bool)
-    while len(found):
-        position = np.arange(len(found))
-        first_for_label = np.full(len(taken), len(found))
-        np.minimum.at(first_for_label, label, position)
-        certain = (first_for_label[label] == position) & (np.diff(found, prepend=-1) != 0)
-        matched[found[certain]] = taken[label[certain]] = True
-        free = ~matched[found] & ~taken[label]
-        found, label = found[free], label[free]
-    return matched
-
-
-def _official(records: Sequence[Record], results: Sequence[Detections]) -> dict[str, Any]:
+def _official(
+    records: Sequence[Record], results: Sequence[Detections], names: Sequence[str]
+) -> dict[str, Any]:
     scores = np.concatenate([found.scores for found in results])
     classes = np.concatenate([found.labels for found in results])
     row = np.concatenate([np.arange(len(found)) for found in results])
@@ -97,19 +81,19 @@ def _official(records: Sequence[Record], results: Sequence[Detections]) -> dict[
     order = np.lexsort((-label, -iou, found, -scores[found]))  # a tie goes to the later label
     found, label, iou = found[order], label[order], iou[order]
 
-    counts = np.array([np.bincount(r.labels, minlength=len(CLASSES)) for r in records])
+    counts = np.array([np.bincount(r.labels, minlength=len(names)) for r in records])
     objects, images = counts.sum(0).clip(1), (counts > 0).sum(0)
     ranking = np.argsort(-scores, kind="stable")
-    ranked = [ranking[classes[ranking] == c] for c in range(len(CLASSES))]
+    ranked = [ranking[classes[ranking] == c] for c in range(len(names))]
 
-    ap = np.zeros((len(THRESHOLDS), len(CLASSES)))
+    ap = np.zeros((len(THRESHOLDS), len(names)))
     recall = np.zeros((len(ROW_LIMITS), *ap.shape))
     for t, threshold in enumerate(THRESHOLDS):
         found, label, iou = (column[iou >= threshold] for column in (found, label, iou))
         for k, limit in enumerate(ROW_LIMITS):
             allowed = row[found] < limit
-            right = _match(found[allowed], label[allowed], len(scores))
-            recall[k, t] = np.bincount(classes[right], minlength=len(CLASSES)) / objects
+            right = match_greedily(found[allowed], label[allowed], len(scores)) >= 0
+            recall[k, t] = np.bincount(classes[right], minlength=len(names)) / objects
         counted = right | (excused < threshold)
         ap[t] = [precision_envelope(right[r[counted[r]]]).sum() for r in ranked] / objects
 
@@ -119,5 +103,5 @@ def _official(records: Sequence[Record], results: Sequence[Detections]) -> dict[
         "AP50": float(ap[0] @ weights),
         "AP75": float(ap[5] @ weights),
         **{f"AR{n}": float(recall[k].mean(0) @ weights) for k, n in enumerate(ROW_LIMITS)},
-        "classes": {n: float(100 * ap[:, c].mean()) for c, n in enumerate(CLASSES) if images[c]},
+        "classes": {n: float(100 * ap[:, c].mean()) for c, n in enumerate(names) if images[c]},
     }

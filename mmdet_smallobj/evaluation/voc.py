@@ -16,17 +16,22 @@ SMALL_AREA = 32**2
 
 
 def evaluate(
-    records: Sequence[Record], results: Sequence[Detections], with_coco: bool = False
+    records: Sequence[Record],
+    results: Sequence[Detections],
+    with_coco: bool = False,
+    names: Sequence[str] = CLASSES,
 ) -> dict[str, Any]:
     """mAP, AP by class, and mAP over the images that hold a small object that is not difficult."""
-    by_class = _average_precisions(records, results)
+    by_class = _average_precisions(records, results, names)
     scores: dict[str, Any] = {"mAP": _mean(by_class), "classes": by_class}
     small = [i for i, r in enumerate(records) if (area(r.boxes[~r.ignored]) < SMALL_AREA).any()]
     if small:
-        subset = _average_precisions([records[i] for i in small], [results[i] for i in small])
+        subset = _average_precisions(
+            [records[i] for i in small], [results[i] for i in small], names
+        )
         scores["small_subset"] = {"mAP": _mean(subset), "images": len(small)}
     if with_coco:
-        scores["coco"] = coco.evaluate(records, results, len(CLASSES), max_detections=100)
+        scores["coco"] = coco.evaluate(records, results, len(names), max_detections=100)
     return scores
 
 
@@ -35,7 +40,7 @@ def _mean(by_class: dict[str, float]) -> float:
 
 
 def _average_precisions(
-    records: Sequence[Record], results: Sequence[Detections]
+    records: Sequence[Record], results: Sequence[Detections], names: Sequence[str]
 ) -> dict[str, float]:
     """The AP of each class that has an object to find."""
     scores = np.concatenate([found.scores for found in results])
@@ -57,7 +62,7 @@ def _average_precisions(
     ranking = np.argsort(-scores, kind="stable")
     ranking = ranking[counted[ranking]]
     by_class = {}
-    for c, name in enumerate(CLASSES):
+    for c, name in enumerate(names):
         if objects := np.count_nonzero(labels[~difficult] == c):
             precision = precision_envelope(right[ranking[classes[ranking] == c]])
             reached = np.searchsorted(np.arange(1, len(precision) + 1) / objects, RECALL_POINTS)

@@ -23,7 +23,11 @@ _SCORE_TOLERANCE, _BOX_TOLERANCE = 2e-3, 0.1  # in pixels, or that many per cent
 
 
 def export(
-    weights: str | Path, out: Path, config: str | None = None, int8_data: Path | None = None
+    weights: str | Path,
+    out: Path,
+    config: str | None = None,
+    int8_data: Path | None = None,
+    data_format: str | None = None,
 ) -> list[str]:
     """Write `out` only if it agrees with torch. Returns the lines of a report."""
     if out.suffix.lower() != ".onnx":
@@ -34,7 +38,7 @@ def export(
     if int8_data is not None:
         from .quantise import Quantiser
 
-        quantiser = Quantiser(int8_data, backend.classes)  # finds mistakes before the slow part
+        quantiser = Quantiser(int8_data, data_format, backend.classes)  # finds mistakes early
     model = _trace(backend)
     onnx.helper.set_model_props(model, {METADATA_KEY: describe(backend)})
     with replacing(out) as partial:

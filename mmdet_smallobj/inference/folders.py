@@ -9,13 +9,12 @@ from pathlib import Path
 from tqdm import tqdm
 
 from ..datasets.images import write_image
+from ..datasets.reading import PREDICTIONS_MARKER
+from ..datasets.writers import ONE_FILE_AN_IMAGE, WRITERS, Result, default_format, save
 from ..errors import UserError
+from ..reports.drawing import draw
 from .detector import Detector, Prediction
-from .drawing import draw
 from .sources import Video, find_files, is_video, open_video_writer
-from .writers import ONE_FILE_AN_IMAGE, WRITERS, Result, default_format
-
-_MARKER = ".smallobj-predictions"
 
 
 @dataclass
@@ -32,7 +31,7 @@ def _claim(out: Path, files: dict[str, Path]) -> None:
     """Only earlier predictions may be overwritten. Label files have the same names as results."""
     if any((out / "pictures").resolve() in path.resolve().parents for path in files.values()):
         raise UserError(f"The pictures in {out} would overwrite the inputs. Choose another --out.")
-    if not (out / _MARKER).exists():
+    if not (out / PREDICTIONS_MARKER).exists():
         folders = [out, *(out / name for name, path in files.items() if is_video(path))]
         others = [path for folder in folders for path in folder.glob("*.txt")]
         for pattern in ("detections.json", "pictures/*.jpg", "pictures/*.mp4"):
@@ -40,7 +39,7 @@ def _claim(out: Path, files: dict[str, Path]) -> None:
         if others:
             raise UserError(f"{others[0]} is not a prediction of ours. Choose another --out.")
     out.mkdir(parents=True, exist_ok=True)
-    (out / _MARKER).touch()
+    (out / PREDICTIONS_MARKER).touch()
 
 
 def _count_images(path: Path) -> int:
@@ -84,10 +83,8 @@ def predict_to_folder(
     summary = Summary({name: path for name, path in files.items() if name != path.stem})
     unsaved: list[Result] = []
 
-    def save() -> None:
-        for name, text in WRITERS[file_format](unsaved, detector.classes).items():
-            (out / name).parent.mkdir(exist_ok=True)
-            (out / name).write_text(text, encoding="utf-8")
+    def flush() -> None:
+        save(WRITERS[file_format](unsaved, detector.classes), out)
         unsaved.clear()
 
     predictions = detector.predict_named({**files}, summary.failures.append)
@@ -101,7 +98,7 @@ def predict_to_folder(
             summary.images += 1
             summary.objects += len(p.found)
             if file_format in ONE_FILE_AN_IMAGE:
-                save()
+                flush()
     finally:  # an interrupted run keeps what it has found
-        save()
+        flush()
     return summary

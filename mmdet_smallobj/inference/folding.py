@@ -58,7 +58,7 @@ class _ConvSiLU(nn.Module):
 
 
 def fuse_activations(model: nn.Module) -> None:
-    """After `fold_batch_norms`, for a channels-last model on the CPU. It cannot be exported then."""
+    """After `fold_batch_norms`, for a channels-last model on the CPU. It then cannot export."""
     for module in list(model.modules()) if torch.backends.mkldnn.is_available() else ():
         if (
             isinstance(module, ConvModule)

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -10,9 +9,10 @@ import numpy as np
 import onnx
 from tqdm import tqdm
 
-from ..datasets.formats import detect_format
+from ..datasets.formats import open_dataset
 from ..datasets.images import read_image
 from ..errors import UserError
+from ..evaluation import protocols, summary
 from . import runtimes
 from .backend import Backend
 from .onnx_backend import open_export
@@ -28,14 +28,12 @@ def _spread(records: list, most: int) -> list:
 class Quantiser:
     """Calibrates on a dataset's training images, and scores on its validation images."""
 
-    def __init__(self, data: Path, classes: tuple[str, ...]) -> None:
-        self.layout = layout = detect_format(data)
-        if classes != layout.reader.CLASSES:
-            raise UserError(f"{data} has other classes than the model. Give its own dataset.")
-        self.calibration = _spread(
-            layout.reader.read_split(data, layout.train_split), _CALIBRATION_IMAGES
-        )
-        self.scored = _spread(layout.reader.read_split(data, layout.test_split), _SCORED_IMAGES)
+    def __init__(self, data: Path, data_format: str | None, classes: tuple[str, ...]) -> None:
+        dataset = open_dataset(data, data_format)
+        train, val, _ = dataset.usual_splits()
+        self.protocol = dataset.layout.protocol
+        self.calibration = _spread(dataset.read(train, classes), _CALIBRATION_IMAGES)
+        self.scored = _spread(dataset.read(val, classes), _SCORED_IMAGES)
         if not (self.scored[0].labelled and self.scored[0].image and self.calibration[0].image):
             raise UserError(f"--int8 needs the images of {data}, and its validation labels.")
 
@@ -77,6 +75,5 @@ class Quantiser:
     def _score(self, backend: Backend) -> tuple[str, float]:
         records = tqdm(self.scored, unit="image", disable=None, leave=False)
         found = [backend(read_image(record.image)) for record in records]
-        protocol = import_module(f"..evaluation.{self.layout.name}", __package__)
-        key, value = next(iter(protocol.evaluate(self.scored, found, with_coco=False).items()))
-        return f"{self.layout.name}/{key}", value
+        scores = protocols.score(self.protocol, self.scored, found, backend.classes, False)
+        return next(iter(summary.flatten(self.protocol, scores).items()))

@@ -28,7 +28,7 @@ def _expand(source: Path, skip: Path | None) -> list[Path]:
         inside = map(Path, glob.glob(str(source), recursive=True))  # noqa: PTH207
     else:
         raise UserError(f"{source}: no such file or folder.")
-    found = sorted(p for p in inside if is_wanted(p, _SUFFIXES) and not p.is_dir())
+    found = sorted(p for p in inside if is_wanted(p.name, _SUFFIXES) and not p.is_dir())
     if found := [p for p in found if skip is None or skip.resolve() not in p.resolve().parents]:
         return found
     raise UserError(f"{source} holds no images or videos ({' '.join(sorted(_SUFFIXES))}).")

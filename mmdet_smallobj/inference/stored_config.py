@@ -11,7 +11,7 @@ from typing import Any
 
 from mmengine.registry import MODELS, TASK_UTILS, TRANSFORMS, Registry
 
-from ..engine.derived import nodes
+from ..engine.config_tree import nodes
 from ..errors import UserError
 
 _SCOPES = ("mmengine", "mmdet", "mmyolo")

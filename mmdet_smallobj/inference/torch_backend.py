@@ -17,7 +17,8 @@ from .. import register as register
 from ..datasets.records import Detections
 from ..engine import checkpoint
 from ..engine.config import config_mistakes, read_config
-from ..engine.derived import innermost_dataset, kind, resolve
+from ..engine.config_tree import innermost_dataset, kind
+from ..engine.derived import resolve
 from ..errors import UserError
 from . import stored_config
 from .backend import Backend
@@ -74,8 +75,7 @@ def open_checkpoint(
     steps = [step for step in settings.pipeline if "Load" not in str(step["type"])]
     with config_mistakes(), DefaultScope.overwrite_default_scope(settings.default_scope):
         model, pipeline = MODELS.build(settings.model), Compose(steps)
-        names = loaded.get("meta", {}).get("dataset_meta", {}).get("classes")
-        classes = tuple(map(str, names or _dataset_classes(cfg)))
+        classes = checkpoint.class_names(loaded) or tuple(_dataset_classes(cfg))
     checkpoint.check_whole(model, loaded["state_dict"], weights)
     model.load_state_dict(loaded["state_dict"], strict=False)
     fold_batch_norms(model.eval())

@@ -55,6 +55,10 @@ def test_training_testing_predicting_and_scoring_agree(model, trained, scenes, t
     assert metrics(tmp_path) == pytest.approx(metrics(trained))
     assert len(pickle.loads((tmp_path / "dump.pkl").read_bytes())) == 7
     assert len(list(tmp_path.glob("shown/*.jpg"))) == 7
+    assert (
+        f"<td>{metrics(trained)['visdrone/AP50']:.2f}</td>"
+        in (tmp_path / "report.html").read_text()
+    )
 
     split, out = scenes / "VisDrone2019-DET-val", tmp_path / "predicted"
     assert run("predict", model[1], split / "images", "--out", out, "--score-thr", 0.001) == 0

@@ -6,8 +6,9 @@ from PIL import Image
 
 from mmdet_smallobj import UserError
 from mmdet_smallobj.datasets import visdrone, voc
-from mmdet_smallobj.datasets.formats import detect_format
+from mmdet_smallobj.datasets.formats import open_dataset, read_split
 from mmdet_smallobj.datasets.images import read_image
+from mmdet_smallobj.datasets.layout import Findings
 from mmdet_smallobj.datasets.reading import image_size_wh
 from mmdet_smallobj.datasets.scenes import draw_scene
 from tests.helpers import random_scenes, voc_xml
@@ -74,16 +75,16 @@ def test_visdrone_splits_nested_by_unzipping_and_with_litter(scenes, tmp_path):
     shutil.copytree(scenes / split.name, split)
     (split / "images/._a.jpg").touch()
     (split / "images/Thumbs.db").touch()
-    assert len(visdrone.read_split(tmp_path, "val")) == len(visdrone.read_split(split, "val")) == 7
+    assert len(read_split(tmp_path, "val")) == len(read_split(split, "val")) == 7
     with pytest.raises(UserError, match=r"no train split \(found: val\)"):
-        visdrone.read_split(tmp_path, "train")
+        read_split(tmp_path, "train")
 
 
 def test_one_split_is_not_both_trained_and_validated_on(scenes, devkit):
-    with pytest.raises(UserError, match="single list"):
-        voc.read_split(devkit / "VOC2007/ImageSets/Main/test.txt", "trainval")
+    with pytest.raises(UserError, match="no trainval split"):
+        read_split(devkit / "VOC2007/ImageSets/Main/test.txt", "trainval")
     with pytest.raises(UserError, match="no train split"):
-        visdrone.read_split(scenes / "VisDrone2019-DET-val", "train")
+        read_split(scenes / "VisDrone2019-DET-val", "train")
 
 
 @pytest.mark.parametrize("folder, lack", [("images", "no image"), ("annotations", "no label file")])
@@ -91,20 +92,20 @@ def test_an_unpaired_file_is_named(scenes, tmp_path, folder, lack):
     split = shutil.copytree(scenes / "VisDrone2019-DET-val", tmp_path / "val")
     next((split / folder).glob("*_00003.*")).unlink()
     with pytest.raises(UserError, match=rf"_00003\.\w+ has {lack}"):
-        visdrone.read_split(tmp_path, "val")
+        read_split(tmp_path, "val")
 
 
 def test_formats_are_recognised(scenes, devkit, tmp_path):
-    assert detect_format(scenes).name == "visdrone"
+    assert open_dataset(scenes).format == "visdrone"
     for root in (devkit, devkit / "VOC2007", devkit / "VOC2007/ImageSets/Main/test.txt"):
-        assert detect_format(root).name == "voc"
+        assert open_dataset(root).layout.protocol == "voc"
     with pytest.raises(UserError, match="known layout"):
-        detect_format(tmp_path)
+        open_dataset(tmp_path)
 
 
 def test_voc_trains_on_every_year_and_tests_on_2007(devkit):
     def names(root, split):
-        return "".join(record.name for record in voc.read_split(root, split))
+        return "".join(record.name for record in read_split(root, split))
 
     assert (names(devkit, "trainval"), names(devkit, "test")) == ("abd", "c")
     assert names(devkit / "VOC2007", "trainval") == "ab"
@@ -117,7 +118,7 @@ def test_voc_parts_fractions_and_a_missing_difficult(tmp_path):
         "<ymax>40</ymax><xmin>10.5</xmin><ymin>20</ymin><xmax>30</xmax></bndbox></object>"
         + voc_xml([("cat", 1, 1, 5, 5, 1)]).removeprefix("<annotation>")
     )
-    record = voc.read_labels(tmp_path / "a.xml")
+    record = voc.read_labels(tmp_path / "a.xml", None, voc.CLASSES, Findings())
     assert record.boxes.tolist() == [[9.5, 19, 30, 40], [0, 0, 5, 5]]
     assert (record.labels.tolist(), record.ignored.tolist()) == ([14, 7], [False, True])
 
@@ -135,7 +136,7 @@ def test_voc_parts_fractions_and_a_missing_difficult(tmp_path):
 def test_bad_voc_labels_are_named(tmp_path, text, message):
     (tmp_path / "a.xml").write_text(text)
     with pytest.raises(UserError, match=rf"a\.xml.*{message}"):
-        voc.read_labels(tmp_path / "a.xml")
+        voc.read_labels(tmp_path / "a.xml", None, voc.CLASSES, Findings())
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])

@@ -2,7 +2,7 @@ import pytest
 
 from mmdet_smallobj import UserError
 from mmdet_smallobj.engine.config import find_config, read_config, resolve
-from mmdet_smallobj.engine.derived import nodes
+from mmdet_smallobj.engine.config_tree import nodes
 from tests.helpers import REPO
 
 

@@ -1,4 +1,5 @@
 import json
+import resource
 import shutil
 from types import SimpleNamespace
 
@@ -126,15 +127,15 @@ def test_a_diverged_model_is_not_saved(config, tmp_path, monkeypatch):
     assert [path.name for path in tmp_path.rglob("*.pth*")] == ["epoch_1.pth"]
 
 
-def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
-    def full_disk(content, path):
-        path.write_bytes(b"half")
-        raise OSError("No space left on device")
-
+def test_a_full_disk_leaves_the_old_file_and_says_so(tmp_path):
     checkpoint.save({"state_dict": {"w": torch.ones(1)}}, tmp_path / "best.pth")
-    monkeypatch.setattr(torch, "save", full_disk)
-    with pytest.raises(OSError, match="No space"):
-        checkpoint.save({"state_dict": {"w": torch.zeros(1)}}, tmp_path / "best.pth")
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, limits[1]))
+    try:
+        with pytest.raises(UserError, match=r"best\.pth was not written.*Free some space"):
+            checkpoint.save({"state_dict": {"w": torch.zeros(99_999)}}, tmp_path / "best.pth")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert checkpoint.load(tmp_path / "best.pth")["state_dict"]["w"].item() == 1
     assert len(list(tmp_path.iterdir())) == 1
 

@@ -40,7 +40,7 @@ def narrowed(path, scenes, devkit):
 def test_trains_tests_and_predicts(path, scenes, devkit, tmp_path):
     """A batch of one image is also the hardest case for BN on SSD's 1×1 map."""
     settings = {"epochs": 1, "work_dir": str(tmp_path), "train_dataloader.dataset.indices": 1}
-    settings["val_dataloader.dataset.indices"] = 1
+    settings |= {"val_dataloader.dataset.indices": 1, "train_dataloader.sampler.repeats": 1}
     runner = jobs.train(read_config(path, narrowed(path, scenes, devkit) | settings))
     assert runner.iter == 1
     assert 0 < runner.message_hub.get_scalar("train/loss").current() < 1e3

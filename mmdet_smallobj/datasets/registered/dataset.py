@@ -1,10 +1,8 @@
-"""Serves a reader's records to mmdet and mmyolo pipelines."""
+"""Serves a dataset's records to mmdet and mmyolo pipelines."""
 
 import random
-from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
-from types import ModuleType
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,22 +12,42 @@ from mmyolo.datasets.yolov5_coco import BatchShapePolicyDataset
 
 from ...errors import UserError
 from .. import visdrone, voc
+from ..formats import Dataset, open_dataset
 from ..records import Record
+from ..repair import repair
+from ..splits import HELD_OUT
 from .collage import Collage
 from .sampler import SeededIndex
 
 
-class RecordDataset(BatchShapePolicyDataset):
-    """One split of the download at `data_root`. Other arguments are mmengine's and mmyolo's."""
+@DATASETS.register_module()
+class DetectionDataset(BatchShapePolicyDataset):
+    """One split of the dataset at `data_root`. Other arguments are mmengine's and mmyolo's.
 
-    reader: ModuleType
-    learn_from_ignored: bool
+    The classes are the dataset's own, unless `metainfo` names some of them, or another order.
+    """
 
-    def __init__(self, *, data_root: str, split: str, pipeline: Any = (), **options: Any) -> None:
-        self.split = split
+    data_format: str | None = None
+
+    def __init__(
+        self,
+        *,
+        data_root: str,
+        split: str,
+        data_format: str | None = None,
+        metainfo: dict[str, Any] | None = None,
+        pipeline: Any = (),
+        **options: Any,
+    ) -> None:
+        self.split, self.data_format = split, data_format or self.data_format
+        metainfo = {**self.METAINFO, **(metainfo or {})}
+        if not self.METAINFO:
+            layout = open_dataset(data_root, self.data_format).layout
+            if tuple(metainfo.setdefault("classes", layout.classes)) == layout.classes:
+                metainfo["category_ids"] = layout.category_ids
         if not options.get("test_mode"):
             pipeline = _paint_after_loading(pipeline)
-        super().__init__(data_root=str(data_root), pipeline=pipeline, **options)
+        super().__init__(data_root=str(data_root), metainfo=metainfo, pipeline=pipeline, **options)
 
     def full_init(self) -> None:
         if not self._fully_initialized:
@@ -39,41 +57,39 @@ class RecordDataset(BatchShapePolicyDataset):
 
     def load_data_list(self) -> list[dict[str, Any]]:
         where = f"The {self.split} split of {self.data_root}"
-        if tuple(self.metainfo["classes"]) != self.reader.CLASSES:
-            raise UserError(f"{where} has fixed classes. Remove `classes` from its metainfo.")
-        records = self.reader.read_split(Path(self.data_root), self.split)
+        data = open_dataset(self.data_root, self.data_format)
+        records = data.read(self.split, self.metainfo["classes"])
         if records[0].image is None:
             raise UserError(f"{where} has labels but no images.")
-        if not self.test_mode and not all(record.labelled for record in records):
+        infos = [self._describe(index, record, data) for index, record in enumerate(records)]
+        if not self.test_mode and not any(info["instances"] for info in infos):
             raise UserError(f"{where} has no labels to train on.")
-        repairs: Counter[str] = Counter()
-        infos = [self._describe(i, record, repairs) for i, record in enumerate(records)]
-        notes = [f"{count} {what}" for what, count in repairs.items() if count]
-        print_log(f"{where}: {', '.join([f'{len(records)} images', *notes])}.", "current")
+        objects = sum(len(info["instances"]) for info in infos)
+        lines = [f"{where}: {len(records)} images, {objects} objects.", *data.findings.take()]
+        if self.split.endswith(HELD_OUT):
+            lines.append("There is no validation split, so this seeded fifth is not trained on.")
+        print_log("\n  ".join(lines), "current")
         return infos
 
-    def _describe(self, index: int, record: Record, repairs: Counter[str]) -> dict[str, Any]:
+    def _describe(self, index: int, record: Record, data: Dataset) -> dict[str, Any]:
         assert record.size_wh is not None
-        boxes, labels, ignored, regions = (
-            record.boxes,
-            record.labels,
-            record.ignored,
-            record.regions,
-        )
+        width, height = record.size_wh
         if not self.test_mode:  # scoring takes the labels as they are
-            if not self.learn_from_ignored:
-                regions = np.vstack([regions, boxes[ignored]])
-                boxes, labels = boxes[~ignored], labels[~ignored]
-            boxes, labels = _repair(boxes, labels, record.size_wh, repairs)
-            ignored = np.zeros(len(labels), bool)
-        rows = zip(boxes.tolist(), labels.tolist(), ignored.tolist(), strict=True)
+            # VOC's difficult objects are trained on, as in SSD. Crowds are painted over.
+            hidden = record.ignored & (data.format != "voc")
+            data.findings.note("crowds and ignored objects, painted", record.name, hidden.sum())
+            regions = np.vstack([record.regions, record.boxes[hidden]])
+            record = replace(record, regions=regions, ignored=hidden).only(~hidden)
+            record = repair(record, data.findings)
+        columns = record.boxes.tolist(), record.labels.tolist(), record.ignored.tolist()
+        rows = zip(*columns, strict=True)
         return {
             "img_id": index,
             "img_path": str(record.image),
-            "width": record.size_wh[0],
-            "height": record.size_wh[1],
+            "width": width,
+            "height": height,
             "instances": [{"bbox": b, "bbox_label": c, "ignore_flag": int(i)} for b, c, i in rows],
-            "ignored_regions": regions,
+            "ignored_regions": record.regions,
             "record": vars(record) if self.test_mode else None,
         }
 
@@ -88,20 +104,6 @@ class RecordDataset(BatchShapePolicyDataset):
             for view in views if isinstance(views, list) else [views]:
                 view.set_metainfo({key: info[key] for key in ("record", "instances", "img_id")})
         return sample
-
-
-def _repair(
-    boxes: np.ndarray, labels: np.ndarray, size_wh: tuple[int, int], repairs: Counter[str]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Clip boxes to the image, and drop those that are empty or repeated."""
-    clipped = boxes.clip(0, size_wh * 2)
-    solid = (clipped[:, 2:] > clipped[:, :2]).all(1)
-    first = np.zeros(len(boxes), bool)
-    first[np.unique(np.column_stack([clipped, labels]), axis=0, return_index=True)[1]] = True
-    repairs["boxes clipped to the image"] += int((solid & (clipped != boxes).any(1)).sum())
-    repairs["zero-size boxes dropped"] += int((~solid).sum())
-    repairs["duplicate boxes dropped"] += int((solid & ~first).sum())
-    return clipped[solid & first], labels[solid & first]
 
 
 def _collages(step: Any) -> Iterator[Collage]:
@@ -132,18 +134,16 @@ def _paint_after_loading(steps: Any) -> list[Any]:
 
 
 @DATASETS.register_module()
-class VisDroneDataset(RecordDataset):
+class VisDroneDataset(DetectionDataset):
     """`split` is train, val, test-dev or test-challenge."""
 
     METAINFO: ClassVar = {"classes": visdrone.CLASSES}
-    reader = visdrone
-    learn_from_ignored = False
+    data_format = "visdrone"
 
 
 @DATASETS.register_module()
-class VOCDevkitDataset(RecordDataset):
-    """`split` names a list in ImageSets/Main. Difficult objects are trained on, as in SSD."""
+class VOCDevkitDataset(DetectionDataset):
+    """`split` names a list in ImageSets/Main."""
 
     METAINFO: ClassVar = {"classes": voc.CLASSES}
-    reader = voc
-    learn_from_ignored = True
+    data_format = "voc"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_TITLES = {
+TITLES = {
     "visdrone": "VisDrone protocol",
     "voc": "VOC07 protocol, 11 points",
     "classes": "AP by class",
@@ -11,21 +11,21 @@ _TITLES = {
 }
 
 
-def _sections(protocol: str, scores: dict[str, Any]) -> dict[str, dict[str, float]]:
+def sections(protocol: str, scores: dict[str, Any]) -> dict[str, dict[str, float]]:
     nested = {key: value for key, value in scores.items() if isinstance(value, dict)}
     return {protocol: {k: v for k, v in scores.items() if k not in nested}, **nested}
 
 
 def flatten(protocol: str, scores: dict[str, Any]) -> dict[str, float]:
     """Keys such as `visdrone/AP`, `classes/car` and `coco/AP_small`, the headline first."""
-    sections = _sections(protocol, scores).items()
-    return {f"{title}/{key}": value for title, row in sections for key, value in row.items()}
+    rows = sections(protocol, scores).items()
+    return {f"{title}/{key}": value for title, row in rows for key, value in row.items()}
 
 
 def as_text(protocol: str, scores: dict[str, Any]) -> str:
     lines = []
-    for title, row in _sections(protocol, scores).items():
-        lines.append(_TITLES[title])
+    for title, row in sections(protocol, scores).items():
+        lines.append(TITLES[title])
         for key, value in row.items():
-            lines.append(f"  {key:<16}{value:7{'d' if isinstance(value, int) else '.2f'}}")
+            lines.append(f"  {key:<15} {value:7{'d' if isinstance(value, int) else '.2f'}}")
     return "\n".join(lines)

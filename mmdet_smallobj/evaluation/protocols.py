@@ -1,0 +1,22 @@
+"""Each protocol by its name."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..datasets.records import Detections, Record
+from . import coco, visdrone, voc
+
+
+def score(
+    protocol: str,
+    records: Sequence[Record],
+    results: Sequence[Detections],
+    classes: Sequence[str],
+    with_coco: bool | None = None,
+) -> dict[str, Any]:
+    """The headline comes first. `with_coco` adds COCO's metrics, by default on VisDrone only."""
+    if protocol == "visdrone":
+        return visdrone.evaluate(records, results, with_coco is not False, classes)
+    if protocol == "voc":
+        return voc.evaluate(records, results, bool(with_coco), classes)
+    return coco.evaluate_by_class(records, results, classes)

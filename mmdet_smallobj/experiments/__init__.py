@@ -1,0 +1,1 @@
+"""Runs an ablation table, and says which of its differences are real."""

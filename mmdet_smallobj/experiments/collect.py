@@ -1,0 +1,94 @@
+"""Gathers a table's finished runs, and measures what its rows cost and where they differ."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmengine.device import get_device
+
+from ..datasets.formats import Dataset, open_dataset
+from ..datasets.images import read_image
+from ..datasets.records import Record
+from ..datasets.results import read_results
+from ..engine.config_tree import innermost_dataset
+from ..evaluation.diagnosis import RIGHT, diagnose
+from ..inference.detector import Detector
+from . import results
+from .cost import median_seconds, size_of
+from .definition import Definition
+from .plan import Run
+
+_COMPARED_IMAGES, _TIMED_ROUNDS = 3, 9
+
+
+def collect(table: Definition, runs: Sequence[Run], errors: dict[str, list[str]]) -> dict[str, Any]:
+    """The content of the table's results file."""
+    done = [run for run in runs if run.result.exists()]
+    firsts = {run.row.name: run for run in reversed(done)}
+    dataset = innermost_dataset(runs[0].cfg.test_dataloader)
+    data = open_dataset(dataset.data_root, dataset.get("data_format"))
+    records = data.read(dataset.split)
+    latency = _latency(firsts, records[0])
+    rows = [
+        {
+            **vars(row),
+            "runs": [results.read(run.result) for run in done if run.row is row],
+            "errors": errors.get(row.name, []),
+            "cost": size_of(firsts[row.name].cfg) if row.name in firsts else None,
+            "latency_ms": latency.get(row.name),
+        }
+        for row in table.rows
+    ]
+    variant = [row.name for row in table.rows if row.name in firsts.keys() - {table.baseline}][-1:]
+    pair = [firsts[name] for name in (table.baseline, *variant) if name in firsts]
+    on_gpu = get_device() == "cuda"
+    return {
+        "title": table.title,
+        "baseline": table.baseline,
+        "published": table.published,
+        "samples": runs[0].samples,
+        "test_images": len(records),
+        "device": torch.cuda.get_device_name()
+        if on_gpu
+        else f"{torch.get_num_threads()} CPU threads",
+        "rows": rows,
+        "comparisons": _comparisons(pair, data, records) if len(pair) == 2 else [],
+    }
+
+
+def _latency(runs: dict[str, Run], record: Record) -> dict[str, float]:
+    """From pixels to boxes, on the first test image. A run whose weights are gone has none."""
+    image = read_image(str(record.image))
+    weights = {name: [*run.folder.glob("*.pth")] for name, run in runs.items()}
+    detectors = {
+        name: Detector(found[0], runs[name].config) for name, found in weights.items() if found
+    }
+    calls = {name: partial(detector, image) for name, detector in detectors.items()}
+    return {name: 1000 * s for name, s in median_seconds({**calls}, _TIMED_ROUNDS).items()}
+
+
+def _comparisons(pair: list[Run], data: Dataset, records: list[Record]) -> list[dict[str, Any]]:
+    """The images on which two runs differ most in objects found, each at its best threshold."""
+    sides = {}
+    for run in pair:
+        folders: list[Path] = sorted(run.folder.glob("*/results"))
+        if not folders or "indices" in innermost_dataset(run.cfg.test_dataloader):
+            return []
+        found = diagnose(
+            records, read_results(folders[-1], records, data.layout), len(data.layout.classes)
+        )
+        sides[run.row.name] = found, found.best_f1()[0]
+    first, second = (found.counts(at, len(records))[:, RIGHT] for found, at in sides.values())
+    comparisons = []
+    for index in np.argsort(-abs(second - first), kind="stable")[:_COMPARED_IMAGES]:
+        for name, (found, threshold) in sides.items():
+            marked = found.marked(index, threshold)
+            boxes = {
+                "boxes": marked.boxes.round().astype(int).tolist(),
+                "kinds": marked.labels.tolist(),
+            }
+            comparisons.append({"row": name, "image": str(records[index].image), **boxes})
+    return comparisons

@@ -1,0 +1,120 @@
+"""Trains and tests runs through the ordinary commands, several at a time."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from queue import SimpleQueue
+
+import torch
+
+from ..engine.stopping import deferred_signals
+from ..engine.work_dir import latest_checkpoint
+from ..errors import Interrupted, UserError
+from ..files import replacing
+from .plan import Launch, Run
+from .results import record_run
+
+_FREE_PORT = [
+    "--rdzv-backend",
+    "c10d",
+    "--rdzv-endpoint",
+    "127.0.0.1:0",
+    "--local-addr",
+    "127.0.0.1",
+]
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def threads_each(launch: Launch) -> int:
+    return max(torch.get_num_threads() // (launch.parallel * launch.processes), 1)
+
+
+def _slots(launch: Launch) -> list[dict[str, str]]:
+    """The environment of each run that can go on at once: its own GPUs, and its share of cores."""
+    count, each = torch.cuda.device_count(), launch.processes
+    if 0 < count < launch.parallel * each:
+        raise UserError(f"--parallel × --processes is {launch.parallel * each}, on {count} GPUs.")
+    gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
+    shared = {
+        **os.environ,
+        "OMP_NUM_THREADS": str(threads_each(launch)),
+        "PYTHONPATH": os.pathsep.join(sys.path),  # with the folders of the rows' own modules
+    }
+    devices = (",".join(gpus[i * each : (i + 1) * each]) for i in range(launch.parallel))
+    return [shared | ({"CUDA_VISIBLE_DEVICES": own} if count else {}) for own in devices]
+
+
+def _call(
+    run: Run, words: list[object], launch: Launch, env: dict[str, str], stop: list[int]
+) -> None:
+    command = ["-m", "mmdet_smallobj", *words, "--work-dir", run.folder]
+    if launch.processes > 1:
+        launcher = [
+            "-m",
+            "mmdet_smallobj.torchrun",
+            *_FREE_PORT,
+            "--nproc-per-node",
+            launch.processes,
+        ]
+        command = [*launcher, "-m", "--", *command[1:], "--launcher", "pytorch"]
+    log = run.folder / "console.log"
+    with log.open("a") as file:
+        job = subprocess.Popen(
+            [sys.executable, *map(str, command)], stdout=file, stderr=file, env=env
+        )
+        while job.poll() is None and not stop:
+            time.sleep(0.1)
+        job.terminate()  # nothing if it has ended; training saves itself first
+        if job.wait():
+            last = log.read_text(errors="replace").strip().rpartition("\n")[2]
+            raise UserError(f"{words[0]} ended with status {job.returncode}: {last[:300]} ({log})")
+
+
+def _complete(run: Run, launch: Launch, env: dict[str, str], stop: list[int]) -> None:
+    with replacing(run.config) as partial:
+        partial.write_text(run.cfg.pretty_text, encoding="utf-8")
+    _call(run, ["train", run.config, "--resume", *["--amp"] * launch.amp], launch, env, stop)
+    # The last weights, not the best: choosing by the score would flatter the noisier rows.
+    weights = latest_checkpoint(run.folder)
+    if weights is None:
+        raise UserError(f"{run.folder} has no checkpoint. Leave the checkpoint hook on.")
+    _call(run, ["test", run.config, weights], launch, env, stop)
+    record_run(run, weights)
+
+
+def execute(runs: Sequence[Run], launch: Launch) -> dict[Path, str]:
+    """Do the runs that have no result yet. Returns the errors of those that failed, by folder."""
+    todo = list({run.folder: run for run in runs if not run.result.exists()}.values())
+    say(f"{len(runs) - len(todo)} of {len(runs)} runs are finished.")
+    free: SimpleQueue[dict[str, str]] = SimpleQueue()
+    for slot in _slots(launch):
+        free.put(slot)
+    errors: dict[Path, str] = {}
+
+    def attempt(number: int, run: Run) -> None:
+        if stop:
+            return
+        env, started = free.get(), time.time()
+        say(f"[{number}/{len(todo)}] {run.name}: {run.folder}")
+        try:
+            _complete(run, launch, env, stop)
+            say(f"{run.name} took {(time.time() - started) / 60:.1f} minutes.")
+        except UserError as error:
+            errors[run.folder] = str(error)
+            say(f"{run.name} has stopped." if stop else f"{run.name} failed: {error}")
+        finally:
+            free.put(env)
+
+    with deferred_signals() as stop, ThreadPoolExecutor(launch.parallel) as pool:
+        list(pool.map(attempt, range(1, len(todo) + 1), todo))
+    if stop:
+        say("Stopped. The same command goes on from here.")
+        raise Interrupted(stop[0])
+    return errors

@@ -1,0 +1,108 @@
+"""A table's results as the numbers that get printed and pasted."""
+
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+from ..reports.table import Cell, Table
+from .statistics import CONFIDENCE, Difference, difference, spread
+
+
+def _signed(value: float) -> str:
+    return f"{value:+.2f}".replace("-", "−")
+
+
+def _mean_and_spread(values: list[float]) -> str | None:
+    if len(values) < 2:
+        return f"{values[0]:.2f}" if values else None
+    return f"{fmean(values):.2f} ± {spread(values):.2f}"
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A view of the content of a results file."""
+
+    content: dict[str, Any]
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        return self.content["rows"]
+
+    def keys(self, part: str = "metrics") -> list[str]:
+        """Those that any run has, in order. The first metric is the headline."""
+        return [
+            *dict.fromkeys(key for row in self.rows for run in row["runs"] for key in run[part])
+        ]
+
+    @property
+    def headline(self) -> str:
+        return next(iter(self.keys()), "score")
+
+    def values(self, row: dict[str, Any], key: str = "", part: str = "metrics") -> list[float]:
+        key = key or self.headline
+        return [run[part][key] for run in row["runs"] if key in run[part]]
+
+    def gain(self, row: dict[str, Any]) -> Difference | None:
+        base = next(other for other in self.rows if other["name"] == self.content["baseline"])
+        if row is base or not (self.values(row) and self.values(base)):
+            return None
+        return difference(self.values(row), self.values(base))
+
+    def note(self) -> str:
+        sides = sorted({row["cost"]["side"] for row in self.rows if row["cost"]})
+        published = any(row["published"] is not None for row in self.rows)
+        return (
+            f"Each run saw {self.content['samples']:,} samples, and its last weights were tested "
+            f"on {self.content['test_images']:,} images. ± is the standard deviation over seeds. "
+            f"The difference in {self.headline} from {self.content['baseline']} has Welch's "
+            f"{CONFIDENCE:.0%} t interval over seeds, not corrected for the number of rows. GFLOPs "
+            f"are at {' or '.join(map(str, sides)) or 'no'} pixels a side. Latency is from pixels "
+            f"to boxes on one test image, on {self.content['device']}."
+        ) + published * f" Published figures are not ours: they are {self.content['published']}."
+
+    def _costs(self, row: dict[str, Any]) -> list[Cell]:
+        cost = row["cost"] or {}
+        return [cost.get("parameters"), cost.get("gflops"), row["latency_ms"], row["published"]]
+
+    def summary(self) -> Table:
+        """For people."""
+        metrics = [self.headline, *(key for key in self.keys() if key == f"{self.headline}50")]
+        header = ["Row", "Seeds", *metrics, "Difference", "Interval", "Verdict"]
+        header += ["Parameters", "GFLOPs", "Latency, ms", "Published"]
+        rows: list[list[Cell]] = []
+        for row in self.rows:
+            gain, scores = self.gain(row), [_mean_and_spread(self.values(row, k)) for k in metrics]
+            interval = (
+                f"[{', '.join(map(_signed, gain.interval))}]" if gain and gain.interval else None
+            )
+            compared = [gain and _signed(gain.mean), interval, self._verdict(row)]
+            rows.append([row["name"], len(row["runs"]), *scores, *compared, *self._costs(row)])
+        return Table(self.content["title"], header, rows, self.note())
+
+    def _verdict(self, row: dict[str, Any]) -> str:
+        gain, own = self.gain(row), row["name"] == self.content["baseline"]
+        words = [gain.verdict] if gain else ["baseline"] * own
+        return ", ".join(words + [f"{len(row['errors'])} failed"] * bool(row["errors"]))
+
+    def numbers(self) -> Table:
+        """For a spreadsheet: one number a cell, at full precision."""
+        header = ["row", "seeds", f"{self.headline} mean", "standard deviation", "difference"]
+        header += [f"Welch {CONFIDENCE:.0%} {end}" for end in ("low", "high")]
+        header += ["verdict", "parameters", "GFLOPs", "latency ms", "published (not ours)"]
+        rows: list[list[Cell]] = []
+        for row in self.rows:
+            values, gain = self.values(row), self.gain(row)
+            own = [row["name"], len(values), fmean(values) if values else None, spread(values)]
+            compared = [gain and gain.mean, *((gain and gain.interval) or (None, None))]
+            rows.append([*own, *compared, self._verdict(row), *self._costs(row)])
+        return Table(self.content["title"], header, rows)
+
+    def across(self, title: str, part: str, prefix: str = "", note: str = "") -> Table:
+        """A line for each key, and a column for each row that has any."""
+        keys = [key for key in self.keys(part) if key.startswith(prefix)]
+        rows = [row for row in self.rows if any(self.values(row, key, part) for key in keys)]
+        lines = [
+            [key.removeprefix(prefix), *(_mean_and_spread(self.values(r, key, part)) for r in rows)]
+            for key in keys
+        ]
+        return Table(title, ["", *(row["name"] for row in rows)], lines, note)

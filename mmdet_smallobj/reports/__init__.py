@@ -1,0 +1,1 @@
+"""Tables, plots and pictures, and the self-contained pages that are made of them."""

@@ -1,0 +1,135 @@
+"""The page that follows a test: where a detector goes wrong."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..datasets.images import read_image
+from ..datasets.records import Detections, Record
+from ..errors import UserError
+from ..evaluation import summary
+from ..evaluation.diagnosis import KINDS, RIGHT, SIZE_EDGES, Diagnosis, diagnose, f1
+from .drawing import draw
+from .page import Gallery, Part, write_page
+from .plots import Plot, draw_lines
+from .table import Cell, Table
+
+_WORST, _MOST_IN_MATRIX, _POINTS = 6, 25, 300
+_MEANINGS = {
+    "missed": "an object that no detection is for",
+    "wrong class": "on an object, with another class",
+    "loose box": "the right class, with IoU from 0.1 to 0.5",
+    "duplicate": "on an object that a better one has found",
+    "background": "any other false detection",
+}
+SIZE_NAMES = [f"{a}–{b}" for a, b in zip((0, *SIZE_EDGES), SIZE_EDGES, strict=False)]
+SIZE_NAMES.append(f"{SIZE_EDGES[-1]} or more")
+
+
+def write_errors_page(
+    path: Path,
+    title: str,
+    records: Sequence[Record],
+    results: Sequence[Detections],
+    classes: Sequence[str],
+    protocol: str,
+    scores: dict[str, Any],
+) -> None:
+    found = diagnose(records, results, len(classes))
+    threshold, best, precision, recall = found.best_f1()
+    counts = found.counts(threshold, len(records))
+    lead = (
+        f"{len(records):,} images and {len(found.labels):,} objects. The score threshold with the "
+        f"best F1 is {threshold:.3f}: F1 {100 * best:.1f}, precision {100 * precision:.1f}, recall "
+        f"{100 * recall:.1f}. Errors are counted at that threshold, and at IoU 0.5."
+    )
+    headline = summary.sections(protocol, scores)[protocol]
+    totals = dict(zip(KINDS, counts.sum(0).tolist(), strict=True))
+    errors = [[f"{kind}: {meaning}", totals[kind]] for kind, meaning in _MEANINGS.items()]
+    sizes = np.bincount(found.labels, minlength=len(classes))
+    labels = [label for label in np.argsort(-sizes, kind="stable").tolist() if sizes[label]]
+    parts: list[Part] = [
+        Table(summary.TITLES[protocol], ["", *headline], [["%", *headline.values()]]),
+        Table("Errors by kind", ["Kind", "Count"], [*errors, ["right", totals["right"]]]),
+        _recall_by_size(found, threshold),
+        _curves(found, {classes[label]: label for label in labels}, threshold),
+        _by_class(found, {classes[label]: label for label in labels}, scores["classes"]),
+        _confusion(found.confusion(threshold), classes),
+    ]
+    wrong, pictures = counts.sum(1) - counts[:, RIGHT], []
+    for index in np.argsort(-wrong, kind="stable")[:_WORST]:
+        if wrong[index] and (image := records[index].image):
+            with suppress(UserError):  # scoring needs no pixels
+                picture = draw(read_image(image), found.marked(index, threshold), KINDS)
+                pictures.append((f"{records[index].name}: {wrong[index]} errors", picture))
+    if pictures:
+        parts.append(
+            Gallery("The images with the most errors", pictures, "Click one to enlarge it.")
+        )
+    write_page(path, title, lead, parts)
+
+
+def _recall_by_size(found: Diagnosis, threshold: float) -> Table:
+    rows: list[list[Cell]] = [
+        [name, objects, 100 * kept / objects, 100 * ever / objects]
+        for name, (objects, kept, ever) in zip(
+            SIZE_NAMES, found.by_size(threshold).T.tolist(), strict=True
+        )
+        if objects
+    ]
+    header = ["Pixels", "Objects", "Recall at the threshold", "Recall at any score"]
+    return Table("Recall by object size", header, rows, "Size is the square root of a box's area.")
+
+
+def _thinned(*columns: np.ndarray) -> list[np.ndarray]:
+    """Most detections have low scores, so the points are spaced by the logarithm of their rank."""
+    count = len(columns[0])
+    rows = np.unique(np.geomspace(1, max(count, 1), _POINTS).round().astype(int))[:count] - 1
+    return [column[rows] for column in columns]
+
+
+def _curves(found: Diagnosis, labels: dict[str, int], threshold: float) -> Plot:
+    plot, unit = Plot("Precision and recall"), {"xlim": (0, 1), "ylim": (0, 1.02)}
+    with plot.panels(2) as (left, right):
+        lines = {name: _thinned(*found.curve(label)[:0:-1]) for name, label in labels.items()}
+        draw_lines(left, lines, xlabel="Recall", ylabel="Precision", title="By class", **unit)
+        scores, precision, recall = _thinned(*found.curve())
+        overall = {"Precision": precision, "Recall": recall, "F1": f1(precision, recall)}
+        lines = {name: [scores, values] for name, values in overall.items()}
+        draw_lines(right, lines, xlabel="Score threshold", title="All classes", ylim=(0, 1.02))
+        right.axvline(threshold, color="grey", linestyle=":")
+    return plot
+
+
+def _by_class(found: Diagnosis, labels: dict[str, int], ap: dict[str, float]) -> Table:
+    rows: list[list[Cell]] = []
+    for name, label in labels.items():
+        threshold, *shares = found.best_f1(label)
+        objects = int((found.labels == label).sum())
+        rows.append([name, objects, ap.get(name), threshold, *(100 * share for share in shares)])
+    header = ["Class", "Objects", "AP", "Best threshold", "F1", "Precision", "Recall"]
+    return Table("By class", header, rows, "Each class at its own best threshold.")
+
+
+def _confusion(table: np.ndarray, classes: Sequence[str]) -> Plot:
+    busy = (table.sum(0) + table.sum(1))[:-1]
+    shown = np.sort(
+        np.argsort(-busy, kind="stable")[: min(_MOST_IN_MATRIX, np.count_nonzero(busy))]
+    )
+    names, rows = [classes[label] for label in shown], np.append(shown, len(classes))
+    shares = (table / table.sum(1, keepdims=True).clip(1))[np.ix_(rows, rows)]
+    note = f"Shaded by the share of each row. At most the {_MOST_IN_MATRIX} commonest classes."
+    plot = Plot("Confusion matrix", note)
+    with plot.panels(height=1.6 + 0.3 * len(rows)) as (axes,):
+        axes.pcolormesh(*[np.arange(len(rows))] * 2, shares, cmap="Blues", vmin=0, vmax=1)
+        for (y, x), count in np.ndenumerate(table[np.ix_(rows, rows)]):
+            colour = "white" if shares[y, x] > 0.55 else "black"
+            axes.text(x, y, count or "", ha="center", va="center", color=colour)
+        axes.set_xticks(range(len(rows)), [*names, "(not found)"], rotation=30, ha="right")
+        axes.set_yticks(range(len(rows)), [*names, "(no object)"])
+        axes.set(xlabel="Predicted", ylabel="True", ylim=(len(rows) - 0.5, -0.5))
+        axes.grid(False)
+    return plot

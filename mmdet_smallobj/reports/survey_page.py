@@ -1,0 +1,134 @@
+"""What `smallobj inspect` says of a dataset, as text and as a page."""
+
+import shlex
+from collections import Counter
+from contextlib import suppress
+from difflib import get_close_matches
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from ..datasets.images import read_image, write_image
+from ..datasets.records import Detections, Record, to_xywh
+from ..datasets.splits import HELD_OUT, choose
+from ..datasets.survey import Survey
+from ..errors import UserError
+from .drawing import draw
+from .page import Gallery, Lines, write_page
+from .table import Cell, Table
+
+_SAMPLES, _CELL_WH, _MOST_PRINTED = 6, np.array([1024, 720]), 20
+_USUAL_INPUT, _TOO_SMALL, _LARGE_FOR_CROPS = 640, 4, 96
+
+
+def report_survey(found: Survey, folder: Path, options: list[str]) -> str:
+    """Write the page and the sheet of samples. Returns the text."""
+    data, classes = found.data, found.data.layout.classes
+    records = [record for split in found.splits.values() for record in split]
+    labels = np.concatenate([np.zeros(0, int), *(record.labels for record in records)])
+    sizes = np.vstack([np.zeros((0, 2)), *map(_sizes, records)])
+    lists = [
+        Lines("Errors, which stop training", found.faults),
+        Lines("Left out or changed", found.notes),
+        Lines("Images that look the same in two splits", found.duplicates),
+        Lines("Class names", _on_names(classes, labels)),
+        Lines("To train", _advice(found, sizes, options)),
+    ]
+    tables = [_counts(found), _size_table(classes, labels, sizes)]
+    lead = f"Format: {data.format}. Scored by the {data.layout.protocol} protocol."
+    pictures, shown = _samples(records, classes), [part for part in lists if part.lines]
+    gallery = [Gallery("Samples", pictures)] if pictures else []
+    write_page(folder / "report.html", str(data.root), lead, [*tables, *shown, *gallery])
+    written = f"Wrote {folder / 'report.html'}"
+    if pictures:
+        write_image(folder / "samples.jpg", _sheet([picture for _, picture in pictures]))
+        written += " and samples.jpg beside it"
+    texts = [table.as_text() for table in tables] + [_shortened(part).as_text() for part in shown]
+    return "\n\n".join([f"{data.root}\n{lead}", *texts, f"{written}."])
+
+
+def _shortened(part: Lines) -> Lines:
+    rest = [f"and {len(part.lines) - _MOST_PRINTED} more, on the page"]
+    return Lines(
+        part.title, [*part.lines[:_MOST_PRINTED], *rest[: len(part.lines) > _MOST_PRINTED]]
+    )
+
+
+def _sizes(record: Record) -> np.ndarray:
+    """(N, 2): each object's size as it is, and once its image is resized to the usual input."""
+    sides = np.sqrt(to_xywh(record.boxes)[:, 2:].prod(1))
+    return np.outer(sides, [1, _USUAL_INPUT / max(record.size_wh or [np.nan])])
+
+
+def _counts(found: Survey) -> Table:
+    classes, splits = found.data.layout.classes, found.splits.values()
+    counts = [Counter(label for r in split for label in r.labels.tolist()) for split in splits]
+    rows: list[list[Cell]] = [
+        ["(images)", *map(len, splits)],
+        ["(images with no objects)", *(sum(not len(r.labels) for r in split) for split in splits)],
+    ]
+    rows += [[name, *(n[label] for n in counts)] for label, name in enumerate(classes)]
+    return Table("Objects by class and split", ["Class", *found.splits], rows)
+
+
+def _size_table(classes: tuple[str, ...], labels: np.ndarray, sizes: np.ndarray) -> Table:
+    groups = [("(all)", sizes), *((name, sizes[labels == i]) for i, name in enumerate(classes))]
+    rows: list[list[Cell]] = [
+        [
+            name,
+            *np.percentile(group[:, 0], [10, 50, 90]).round().astype(int).tolist(),
+            None if np.isnan(group).any() else 100 * float((group[:, 1] < _TOO_SMALL).mean()),
+        ]
+        for name, group in groups
+        if len(group)
+    ]
+    header = ["Class", "10%", "Median", "90%", f"% under {_TOO_SMALL} at {_USUAL_INPUT}"]
+    return Table("Object sizes in pixels, as the square root of the area", header, rows)
+
+
+def _on_names(classes: tuple[str, ...], labels: np.ndarray) -> list[str]:
+    lines = [f"{name!r} has no objects." for i, name in enumerate(classes) if i not in labels]
+    for i, name in enumerate(classes):
+        earlier = {other.casefold(): other for other in classes[:i]}
+        for twin in get_close_matches(name.casefold(), earlier, n=1, cutoff=0.9):
+            lines.append(f"{earlier[twin]!r} and {name!r} are two classes. Is one misspelt?")
+    return lines
+
+
+def _advice(found: Survey, sizes: np.ndarray, options: list[str]) -> list[str]:
+    train, val, _ = found.data.usual_splits()
+    try:
+        for split in (train, val):
+            choose(split.partition(":")[0], list(found.splits), found.data.root)
+    except UserError as error:
+        return [str(error)]
+    large = len(sizes) and np.median(sizes[:, 0]) > _LARGE_FOR_CROPS
+    config = "yolov5s_visdrone" if large else "aerial_n"
+    reason = "are large, so resized images will do" if large else "are small, so train on crops"
+    held = ["There is no validation split, so a seeded fifth is held out."] * val.endswith(HELD_OUT)
+    words = ["smallobj", "train", config, "--data", str(found.data.root), *options, "--time", "1h"]
+    return [*held, f"Most objects {reason}. With COCO weights, add --load-from.", shlex.join(words)]
+
+
+def _samples(records: list[Record], classes: tuple[str, ...]) -> list[tuple[str, np.ndarray]]:
+    records = [record for record in records if record.image and len(record.labels)]
+    pictures = []
+    for record in records[:: max(len(records) // _SAMPLES, 1)][:_SAMPLES]:
+        with suppress(UserError):  # it is among the errors
+            objects = Detections(record.boxes, np.ones(len(record.labels)), record.labels)
+            pictures.append((record.name, draw(read_image(str(record.image)), objects, classes)))
+    return pictures
+
+
+def _sheet(pictures: list[np.ndarray]) -> np.ndarray:
+    width, height = _CELL_WH
+    sheet = np.zeros((height * -(-len(pictures) // 2), width * 2, 3), np.uint8)
+    for index, picture in enumerate(pictures):
+        size = np.array(picture.shape[1::-1])
+        w, h = (size * ((_CELL_WH - 8) / size).min()).astype(int).clip(1).tolist()
+        top, left = index // 2 * height, index % 2 * width
+        sheet[top : top + h, left : left + w] = cv2.resize(
+            picture, (w, h), interpolation=cv2.INTER_AREA
+        )
+    return sheet

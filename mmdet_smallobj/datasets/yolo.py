@@ -7,6 +7,7 @@ import re
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import yaml
@@ -122,8 +123,10 @@ def _locate(entry: str, folders: list[Path]) -> Path | None:
     least = 2 if len(parts) > 2 and not Path(entry).suffix else 1
     for start in [1, 0] if outside else range(max(len(parts) - least + 1, 1)):
         for folder in folders:
-            if (path := folder.joinpath(*parts[start:])).exists():
-                return path
+            # An accent may be stored with its letter or apart from it, whichever way it is listed.
+            for form in (parts, *([normalize(f, part) for part in parts] for f in ("NFC", "NFD"))):
+                if (path := folder.joinpath(*form[start:])).exists():
+                    return path
     return None
 
 

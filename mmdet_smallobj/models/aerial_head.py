@@ -8,7 +8,7 @@ import torch
 from mmdet.utils import reduce_mean
 from mmengine.model import BaseModule, bias_init_with_prob
 from mmengine.registry import MODELS
-from mmyolo.models import YOLOv5Head
+from mmyolo.models import YOLOv5Head, YOLOXBBoxCoder
 from mmyolo.models.utils import make_divisible
 from torch import Tensor, nn
 
@@ -51,6 +51,15 @@ def flatten_levels(maps: Sequence[Tensor], width: int) -> Tensor:
     return torch.cat([x.permute(0, 2, 3, 1).reshape(x.shape[0], -1, width) for x in maps], 1)
 
 
+class CellBoxCoder(YOLOXBBoxCoder):
+    """YOLOX's, on both axes at once. OpenVINO fails to compile its four slices in an int8 model."""
+
+    def decode(self, priors: Tensor, pred_bboxes: Tensor, stride: Tensor) -> Tensor:
+        centres = pred_bboxes[..., :2] * stride[:, None] + priors
+        halves = pred_bboxes[..., 2:].exp() * stride[:, None] / 2
+        return torch.cat([centres - halves, centres + halves], -1)
+
+
 @MODELS.register_module()
 class AerialHead(YOLOv5Head):
     """A class's score is trained towards its box's IoU, on the cells that `assign_nearby` picks."""
@@ -60,7 +69,7 @@ class AerialHead(YOLOv5Head):
         super().__init__(
             head_module,
             prior_generator={"type": "mmdet.MlvlPointGenerator", "strides": strides},
-            bbox_coder={"type": "mmyolo.YOLOXBBoxCoder"},
+            bbox_coder={"type": CellBoxCoder},
             **options,
         )
 

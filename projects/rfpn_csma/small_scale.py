@@ -2,7 +2,7 @@
 # takes its backbone from --load-from, and starts its neck and head fresh.
 width = 0.25
 crops = True
-epochs = 3
+epochs = 2
 load_only = "backbone"
 
 # So short a run learns too little with the paper's SGD and YOLOv5's weak class loss.
@@ -15,3 +15,4 @@ default_hooks = dict(param_scheduler=dict(decay="linear", warmup_bias_lr=0.0))
 custom_hooks = []
 train_dataloader = dict(batch_size=12)
 train_cfg = dict(val_interval=1)
+val_dataloader = dict(dataset=dict(indices=12))  # for the curves only: the test takes every image

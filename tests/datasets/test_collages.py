@@ -52,9 +52,9 @@ def patches(tmp_path_factory):
     return root
 
 
-def build(root, pipeline):
+def build(root, pipeline, **options):
     settings = {"type": "VisDroneDataset", "data_root": root, "split": "train"}
-    return DATASETS.build({**settings, "pipeline": pipeline})
+    return DATASETS.build({**settings, **options, "pipeline": pipeline})
 
 
 def draws(dataset, count):
@@ -95,7 +95,7 @@ def test_boxes_survive_the_recipes_whole_pipeline(patches):
         resolve(read_config("aerial_n", {"data": str(patches)})).train_dataloader.dataset
     )
     for index in range(20):
-        sample = dataset[index % 4]
+        sample = dataset[index % len(dataset)]
         for x1, y1, x2, y2 in sample["data_samples"].gt_instances.bboxes.tensor.tolist():
             assert sample["inputs"][0, int((y1 + y2) / 2), int((x1 + x2) / 2)] > 100
 
@@ -173,7 +173,8 @@ def test_a_cut_object_is_labelled_only_if_enough_shows(tmp_path):
 @pytest.mark.parametrize("kind", ["ObjectCrops", "FastMosaic"])
 def test_ignored_regions_are_painted_and_empty_data_is_background(tmp_path, kind):
     write_frame(tmp_path, "a", (64, 64), [(0, 0, 64, 64, 0)])
-    for image, boxes, _ in draws(build(tmp_path, [{"type": kind, "size": 32}]), 4):
+    write_frame(tmp_path, "b", (64, 64), [(0, 0, 9, 9, 1)])
+    for image, boxes, _ in draws(build(tmp_path, [{"type": kind, "size": 32}], indices=1), 4):
         assert (image == 114).all() and boxes.shape == (0, 4)
 
 
@@ -191,7 +192,7 @@ def test_a_new_run_sees_an_edited_image(tmp_path):
 
 
 def test_a_broken_image_is_named(tmp_path):
-    write_frame(tmp_path, "a", (64, 64), [])
+    write_frame(tmp_path, "a", (64, 64), [(0, 0, 9, 9, 1)])
     dataset = build(tmp_path, [{"type": "ObjectCrops", "size": 32}])
     (tmp_path / "train/images/a.png").write_text("no picture")
     with pytest.raises(UserError, match=r"a\.png cannot be read"):

@@ -10,7 +10,7 @@ demo: install
 	$(VENV)/bin/smallobj demo
 
 test: install
-	$(VENV)/bin/python -m pytest -q -m "not slow"
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -q -m "not slow" -n auto --maxprocesses 4
 
 test-all: install test-mmcv
 	$(VENV)/bin/python -m pytest -q

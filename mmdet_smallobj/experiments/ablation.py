@@ -10,6 +10,7 @@ from mmengine.logging import MMLogger
 
 from .. import register as register
 from ..engine.work_dir import latest_checkpoint
+from ..errors import UserError
 from ..memory import reuse_freed_memory
 from ..reports.table import Cell, Table
 from . import results
@@ -49,13 +50,18 @@ def dry_run(
     threads = torch.get_num_threads()
     torch.set_num_threads(threads_each(launch))
     left = {run.row.name: run.cfg for run in runs if not run.result.exists()}
-    pace = {name: seconds_a_sample(cfg, launch.amp) for name, cfg in left.items()}
+    pace = {}
+    for name, cfg in left.items():
+        try:
+            pace[name] = seconds_a_sample(cfg, launch.amp)
+        except UserError as error:
+            unusable[name] = str(error)
     torch.set_num_threads(threads)
     rows: list[list[Cell]] = [
         [name, f"unusable: {error}", None] for name, error in unusable.items()
     ]
     total = 0.0
-    for run in runs:
+    for run in (run for run in runs if run.row.name not in unusable):
         if run.result.exists():
             rows.append([run.name, "finished", None])
             continue

@@ -44,16 +44,15 @@ def collect(table: Definition, runs: Sequence[Run], errors: dict[str, list[str]]
     ]
     variant = [row.name for row in table.rows if row.name in firsts.keys() - {table.baseline}][-1:]
     pair = [firsts[name] for name in (table.baseline, *variant) if name in firsts]
-    on_gpu = get_device() == "cuda"
+    threads = torch.get_num_threads()
+    cpu = f"{threads} CPU thread{'s' * (threads > 1)}"
     return {
         "title": table.title,
         "baseline": table.baseline,
         "published": table.published,
         "samples": runs[0].samples,
         "test_images": len(records),
-        "device": torch.cuda.get_device_name()
-        if on_gpu
-        else f"{torch.get_num_threads()} CPU threads",
+        "device": torch.cuda.get_device_name() if get_device() == "cuda" else cpu,
         "rows": rows,
         "comparisons": _comparisons(pair, data, records) if len(pair) == 2 else [],
     }

@@ -13,6 +13,6 @@ optim_wrapper = dict(
 )
 default_hooks = dict(param_scheduler=dict(decay="linear", warmup_bias_lr=0.0))
 custom_hooks = []
-train_dataloader = dict(batch_size=12)
+train_dataloader = dict(batch_size=12, sampler=dict(repeats=10))
 train_cfg = dict(val_interval=1)
 val_dataloader = dict(dataset=dict(indices=12))  # for the curves only: the test takes every image

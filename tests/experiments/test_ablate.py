@@ -57,6 +57,7 @@ def test_an_interrupted_table_finishes_without_repeating_work(table, tmp_path, c
     lines = capsys.readouterr().out.splitlines()
     assert any("plain" in line and "finished" in line for line in lines)
     assert any("=mine" in line and "to resume" in line for line in lines)
+    assert any("broken" in line and "unusable" in line for line in lines)
 
     assert main([*words, "--parallel", "2"]) == 2  # for the broken row
     assert "'separable' or 'c3'" in capsys.readouterr().out

@@ -116,7 +116,8 @@ def test_selection_is_torchvisions_nms_on_all_candidates(seed):
     rng = np.random.default_rng(seed)
     corners = rng.uniform(0, rng.choice([15, 60, 400]), (1500, 2))
     boxes = np.hstack([corners, corners + rng.uniform(20, 40, (1500, 2))]).astype(np.float32)
-    scores, multi_label = rng.random((1500, 3), np.float32), bool(seed % 2)
+    scores = (rng.permutation(4500).reshape(-1, 3) / 4500).astype(np.float32)  # with no ties
+    multi_label = bool(seed % 2)
     found = Selection(0.2, 0.5, 3000, 40, multi_label)(boxes, scores)
 
     eligible = (scores > 0.2) & (multi_label | (scores == scores.max(1, keepdims=True)))

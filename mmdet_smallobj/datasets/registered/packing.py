@@ -18,6 +18,8 @@ class PackChannelsLast(PackDetInputs):
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         packed = super().transform({key: results[key] for key in results.keys() - {"img"}})
         packed["inputs"] = torch.from_numpy(np.ascontiguousarray(results["img"])).permute(2, 0, 1)
+        if "img" in self.meta_keys:  # as MMYOLO's browse_dataset.py asks
+            packed["data_samples"].set_metainfo({"img": results["img"]})
         return packed
 
 

@@ -7,7 +7,15 @@ from . import installation
 
 installation.check()
 
-from . import config_bases, mmcv_ops, quiet, safe_load, ssd_head, versions  # noqa: E402
+from . import (  # noqa: E402
+    config_bases,
+    mlflow_names,
+    mmcv_ops,
+    quiet,
+    safe_load,
+    ssd_head,
+    versions,
+)
 
 quiet.install()
 mmcv_ops.install()
@@ -15,3 +23,4 @@ versions.import_detection_packages()
 config_bases.install()
 safe_load.install()
 ssd_head.install()
+mlflow_names.install()

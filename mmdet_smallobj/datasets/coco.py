@@ -23,6 +23,7 @@ from .splits import role, split_of
 RESULTS_NAME = "detections.json"
 _MOST_MIB = 4096
 _KEYS = re.compile(rb'\W*?\{.*"(images|annotations)"\s*:\s*\[', re.DOTALL)
+_USUAL_NAME = re.compile(r"instances_[A-Za-z]+\d*|_annotations\.coco")  # even if it is broken
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ def evidence(root: Path, tree: Tree) -> list[Path]:
         return [root] if root.suffix.lower() == ".json" else []
     files = [p for p in tree.files({".json"}, each=50) if p.name != RESULTS_NAME]
     files = [p for p in files if not p.name.startswith(("captions_", "person_keypoints_"))]
-    return [path for path in files if _KEYS.match(opening(path, 2**20))]
+    return [p for p in files if _USUAL_NAME.fullmatch(p.stem) or _KEYS.match(opening(p, 2**20))]
 
 
 def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:

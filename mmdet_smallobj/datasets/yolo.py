@@ -61,15 +61,14 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
     else:
         content = _read_yaml(files[0])
         classes, keypoints = _yaml_names(content, files[0]), "kpt_shape" in content
-        lists = {key: value for key, value in content.items() if role(key) and value}
-        lists = {key: value for key, value in lists.items() if value not in ("null", "~", "None")}
-        for key in [key for key in lists if key != "train" and lists[key] == lists.get("train")]:
-            findings.note("splits that only repeat the training images, left out", key)
-            del lists[key]
+        base = content.get("path")
+        folders = [files[0].parent / base.replace("\\", "/")] if isinstance(base, str) else []
+        folders.append(files[0].parent)
+        lists = _split_entries(content, folders, findings)
     read = partial(read_labels, classes=len(classes), keypoints=keypoints, findings=findings)
 
     def listed(key: str) -> list[Record]:
-        images = _listed_images(lists[key], files[0], content.get("path"), findings)
+        images = _listed_images(lists[key], files[0], folders, findings)
         return read_pairs(images, ".txt", read, findings, listed=True)
 
     if lists:
@@ -85,6 +84,8 @@ def _checked(names: list[Any], path: Path) -> tuple[str, ...]:
         classes = tuple(map(class_name, names))
     except ValueError as error:
         raise UserError(f"{path}: {error}.") from None
+    if not classes:
+        raise UserError(f"{path} names no classes. Put one on each line.")
     if repeated := [name for i, name in enumerate(classes) if name in classes[:i]]:
         raise UserError(f"{path} has the class {repeated[0]!r} twice. Rename one.")
     return classes
@@ -130,10 +131,27 @@ def _locate(entry: str, folders: list[Path]) -> Path | None:
     return None
 
 
-def _listed_images(entries: Any, source: Path, base: Any, findings: Findings) -> list[Path]:
+def _split_entries(
+    content: dict[str, Any], folders: list[Path], findings: Findings
+) -> dict[str, Any]:
+    """What a YAML file says of each split. Roboflow's names a test folder even if it has none."""
+    entries = {}
+    for key, value in content.items():
+        if not role(key) or not value or value in ("null", "~", "None"):
+            continue
+        if key != "train" and value == content.get("train"):
+            findings.note("splits that only repeat the training images, left out", key)
+        elif key == "test" and isinstance(value, str) and not _locate(value, folders):
+            findings.note("test splits that are not there, left out", value)
+        else:
+            entries[key] = value
+    return entries
+
+
+def _listed_images(
+    entries: Any, source: Path, folders: list[Path], findings: Findings
+) -> list[Path]:
     """The images of a split's folders and list files."""
-    folders = [source.parent / str(base).replace("\\", "/")] if isinstance(base, str) else []
-    folders = [*folders, source.parent]
     images: list[Path] = []
     for entry in entries if isinstance(entries, list) else [entries]:
         if not isinstance(entry, str) or not (path := _locate(entry, folders)):

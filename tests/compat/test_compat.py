@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 from importlib import metadata
+from unittest.mock import Mock
 
 import mmcv
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 import torch
 from mmengine import Config, MessageHub, MMLogger
 from mmengine.runner import CheckpointLoader
+from mmengine.visualization import MLflowVisBackend
 
 from mmdet_smallobj import UserError
 from mmdet_smallobj.compat import installation, mmcv_ops
@@ -118,3 +120,11 @@ def test_only_the_stacks_own_deprecations_are_hidden(tmp_path):
     assert [line.split(" - ")[-1] for line in (tmp_path / "log").read_text().splitlines()] == [
         "Your data is odd."
     ]
+
+
+def test_mlflow_gets_names_that_it_accepts(tmp_path):
+    backend = MLflowVisBackend(str(tmp_path))
+    backend._env_initialized, backend._mlflow = True, Mock()
+    backend.add_scalars({"classes/piéton (it's)": 1.5, "coco/AP_small": 2}, 7)
+    expected = {"classes/piéton _it_s_": 1.5, "coco/AP_small": 2}
+    backend._mlflow.log_metrics.assert_called_once_with(expected, 7)

@@ -64,7 +64,7 @@ def test_every_tools_export_gives_the_same_records(tmp_path, splits, export, res
     data = open_dataset(tmp_path)
     ordered = sorted(CLASSES) if export is exports.labelimg_voc else CLASSES
     assert (data.layout.classes, data.layout.protocol) == (tuple(ordered), "coco")
-    assert data.usual_splits() == ("train", "val", "val")
+    assert data.usual_splits() == ("train", "val", "val") and len(data.layout.splits) == 2
     for split, records in splits.items():
         assert described(data.read(split, CLASSES), CLASSES) == described(records, CLASSES)
     assert [note for note in data.findings.take() if "test" not in note] == []
@@ -89,6 +89,12 @@ def test_real_images_give_the_same_records_and_scores_in_four_formats(real_data,
 def yolo(tmp_path, splits):
     exports.ultralytics(tmp_path, splits, CLASSES)
     return tmp_path
+
+
+def test_an_empty_list_of_names_is_named(tmp_path, splits):
+    exports.darknet(tmp_path, splits, [])
+    with pytest.raises(UserError, match=r"obj\.names names no classes"):
+        open_dataset(tmp_path)
 
 
 def test_yolo_polygons_scores_and_missing_files(yolo, splits):
@@ -205,8 +211,9 @@ def test_a_bad_coco_entry_is_named(coco, part, change, message):
         coco(lambda content: content[part][1].update(change)).read("val")
 
 
-def test_broken_json_is_named_with_its_line(coco, tmp_path):
-    (tmp_path / "annotations/instances_val2017.json").write_text('{"images": [\n{"id": 1,,')
+@pytest.mark.parametrize("text", ['{"images": [\n{"id": 1,,', "\n", "\n// exported\n{}"])
+def test_broken_json_is_named_with_its_line(coco, tmp_path, text):
+    (tmp_path / "annotations/instances_val2017.json").write_text(text)
     with pytest.raises(UserError, match=r"val2017\.json, line 2"):
         open_dataset(tmp_path)
 

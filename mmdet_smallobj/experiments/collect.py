@@ -19,7 +19,7 @@ from ..inference.detector import Detector
 from . import results
 from .cost import median_seconds, size_of
 from .definition import Definition
-from .plan import Run
+from .plan import Run, images_used
 
 _COMPARED_IMAGES, _TIMED_ROUNDS = 3, 9
 
@@ -51,7 +51,7 @@ def collect(table: Definition, runs: Sequence[Run], errors: dict[str, list[str]]
         "baseline": table.baseline,
         "published": table.published,
         "samples": runs[0].samples,
-        "test_images": len(records),
+        "test_images": images_used(dataset, len(records)),
         "device": torch.cuda.get_device_name() if get_device() == "cuda" else cpu,
         "rows": rows,
         "comparisons": _comparisons(pair, data, records) if len(pair) == 2 else [],

@@ -75,14 +75,19 @@ def plan(
     return sorted(runs, key=lambda run: run.seed), errors
 
 
+def images_used(dataset: dict[str, Any], in_split: int) -> int:
+    indices = dataset.get("indices")
+    if indices is None:
+        return in_split
+    return abs(indices) if isinstance(indices, int) else len(indices)
+
+
 def _samples(cfg: Config, fingerprint: Fingerprinter) -> int:
     loader, dataset = cfg.train_dataloader, innermost_dataset(cfg.train_dataloader)
     if not is_ours(dataset) or not is_ours(innermost_dataset(cfg.test_dataloader)):
         raise UserError("A table needs --data, so that it can tell when the data has changed.")
     if cfg.train_cfg.get("time_limit") or "max_epochs" not in cfg.train_cfg:
         raise UserError("Rows are trained for equal samples, never for a time. Set `epochs`.")
-    images, indices = len(fingerprint.split(dataset)[0]), dataset.get("indices")
-    if indices is not None:
-        images = abs(indices) if isinstance(indices, int) else len(indices)
+    images = images_used(dataset, len(fingerprint.split(dataset)[0]))
     factors = [node.get("times", 1) * node.get("repeats", 1) for node in nodes(loader)]
     return images * math.prod(factors) * cfg.train_cfg.max_epochs

@@ -15,7 +15,7 @@ from mmdet_smallobj.datasets.scenes import write_split
 from mmdet_smallobj.engine.config import find_config, read_config, resolve
 from mmdet_smallobj.experiments.cost import size_of
 from mmdet_smallobj.experiments.definition import read_definition, shipped_tables
-from mmdet_smallobj.experiments.plan import Launch, plan
+from mmdet_smallobj.experiments.plan import Launch, images_used, plan
 from mmdet_smallobj.experiments.results import learned_weights
 from tests.helpers import REPO, TINY, as_options
 
@@ -137,6 +137,11 @@ def test_arithmetic_counts_deformable_convolution_and_attention():
 
     assert gain("yolov5s_cem_visdrone", "yolov5s_visdrone") == pytest.approx(0.77, abs=0.01)
     assert gain("manet300_r50_c_voc", "ssd300_r50_voc") == pytest.approx(2 * 7.2, abs=0.1)
+
+
+@pytest.mark.parametrize("indices, count", [(None, 90), (2, 2), (-3, 3), ([5, 7, 8, 9], 4)])
+def test_a_part_of_a_split_is_counted_as_such(indices, count):
+    assert images_used({"indices": indices}, 90) == count
 
 
 def test_learned_weights():

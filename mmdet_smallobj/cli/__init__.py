@@ -1,8 +1,11 @@
 """The `smallobj` command. Each subcommand imports what is slow only when it runs."""
 
 import argparse
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 
 from .. import __version__
 from ..errors import UserError
@@ -21,8 +24,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
+    atexit.register(gc.freeze)  # a last search through torch's objects would take a second
     try:
-        return args.run(args) or 0
+        return _run(args)
     except BrokenPipeError:  # as in `smallobj configs | head`
         return 1
     except KeyboardInterrupt:
@@ -30,3 +34,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (UserError, OSError) as error:
         print(f"smallobj: error: {error}", file=sys.stderr)
         return 2
+
+
+def _run(args: argparse.Namespace) -> int:
+    try:
+        return args.run(args) or 0
+    except ImportError:
+        import_module("mmdet_smallobj.compat")  # names the cure, if it knows the fault
+        raise

@@ -12,10 +12,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    import torch
-
     from ..compat import mmcv_ops
 
+    torch = import_module("torch")
     packages = ("torch", "torchvision", "numpy", "cv2", "mmengine", "mmcv", "mmdet", "mmyolo")
     rows = {"mmdet_smallobj": __version__, "python": platform.python_version()}
     rows |= {name: import_module(name).__version__ for name in packages}

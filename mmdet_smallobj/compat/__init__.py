@@ -3,24 +3,18 @@
 Each module holds one adaptation and the reason for it.
 """
 
+from ..memory import making_lasting_objects
 from . import installation
 
 installation.check()
 
-from . import (  # noqa: E402
-    config_bases,
-    mlflow_names,
-    mmcv_ops,
-    quiet,
-    safe_load,
-    ssd_head,
-    versions,
-)
+with making_lasting_objects():
+    from . import config_bases, mlflow_names, mmcv_ops, quiet, safe_load, ssd_head, versions
 
-quiet.install()
-mmcv_ops.install()
-versions.import_detection_packages()
-config_bases.install()
-safe_load.install()
-ssd_head.install()
-mlflow_names.install()
+    quiet.install()
+    mmcv_ops.install()
+    versions.import_detection_packages()
+    config_bases.install()
+    safe_load.install()
+    ssd_head.install()
+    mlflow_names.install()

@@ -5,6 +5,9 @@ from pathlib import Path
 from threading import Lock
 from typing import Any
 
+from .. import register as register
+
+# isort: split
 import cv2
 import numpy as np
 import torch
@@ -13,7 +16,6 @@ from mmengine.dataset import Compose
 from mmengine.device import get_device
 from mmengine.registry import DATASETS, MODELS
 
-from .. import register as register
 from ..datasets.records import Detections
 from ..engine import checkpoint
 from ..engine.config import config_mistakes, read_config

@@ -1,4 +1,5 @@
 import functools
+import gc
 import http.server
 import logging
 import os
@@ -128,3 +129,16 @@ def test_mlflow_gets_names_that_it_accepts(tmp_path):
     backend.add_scalars({"classes/piéton (it's)": 1.5, "coco/AP_small": 2}, 7)
     expected = {"classes/piéton _it_s_": 1.5, "coco/AP_small": 2}
     backend._mlflow.log_metrics.assert_called_once_with(expected, 7)
+
+
+def test_a_command_that_needs_no_torch_names_the_cure_for_opencv_too(tmp_path):
+    script = (
+        "import sys; sys.modules['cv2'] = None; from mmdet_smallobj.cli import main;"
+        "sys.exit(main(['inspect', '.']))"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=tmp_path)
+    assert done.returncode == 2 and b"opencv-python-headless" in done.stderr
+
+
+def test_importing_leaves_the_collector_on():
+    assert gc.isenabled() and not gc.get_freeze_count()

@@ -23,6 +23,8 @@ _RAISED = (
 def install() -> None:
     for message in _RAISED:
         warnings.filterwarnings("ignore", message)
+    # In its docstrings, when an installer has not compiled it.
+    warnings.filterwarnings("ignore", ".*invalid escape sequence", module=r".*\bmmdet\b")
     stock_filter = FilterDuplicateWarning.filter  # every mmengine logger has one
 
     def keep(self: FilterDuplicateWarning, record: logging.LogRecord) -> bool:

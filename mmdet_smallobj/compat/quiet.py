@@ -8,6 +8,7 @@ from mmengine.logging.logger import FilterDuplicateWarning
 _LOGGED = (
     '"FileClient" will be deprecated',
     '"HardDiskBackend" is the alias',
+    "The prefix is not set in metric class DumpDetResults",
     "Failed to search registry with scope",  # mmyolo has no registries of these kinds
 )
 _RAISED = (

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from mmdet.models.utils import samplelist_boxtype2tensor
 from mmengine.registry import MODELS
 from mmengine.structures import InstanceData
 from mmyolo.models import YOLODetector
@@ -37,6 +38,7 @@ class TiledDetector(YOLODetector):
                 scores=torch.from_numpy(found.scores),
                 labels=torch.from_numpy(found.labels),
             )
+        samplelist_boxtype2tensor(data["data_samples"])  # as the preprocessor would, for drawing
         return data["data_samples"]
 
     val_step = test_step

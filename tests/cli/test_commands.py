@@ -105,6 +105,17 @@ def test_flipped_views_merge_onto_the_same_objects(model, trained, tmp_path):
     assert jobs.test(cfg, tta=True)["visdrone/AP50"] > 0.6 * metrics(trained)["visdrone/AP50"]
 
 
+@pytest.mark.parametrize("crops, tta", [(False, []), (True, []), (True, ["--tta"])])
+def test_mmdetections_pictures_and_dump(model, tmp_path, crops, tta):
+    outputs = ["--work-dir", tmp_path, "--show-dir", "shown", "--out", tmp_path / "a.pkl"]
+    settings = {"crops": crops, "test_dataloader.dataset.indices": 1}
+    assert run("test", *model, *outputs, *tta, *as_options(settings)) == 0
+    (picture,) = tmp_path.glob("*/shown/*")
+    assert image_size_wh(picture) == (2 * 96, 96)  # the labels beside the detections
+    (dumped,) = pickle.loads((tmp_path / "a.pkl").read_bytes())
+    assert len(dumped["pred_instances"]["bboxes"])
+
+
 def test_stock_coco_metric_works_from_a_config(model, trained, tmp_path):
     settings = {"work_dir": str(tmp_path), "load_from": str(model[1])}
     cfg = read_config(model[0], settings | {"test_evaluator.type": "mmdet.CocoMetric"})

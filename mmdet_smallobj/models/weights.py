@@ -25,11 +25,13 @@ def carry_classes(
 
     The rows for boxes, objectness, background and classes of the same name are kept.
     """
-    shared = [name for name in new if name in old]
     for prefix, module in model.named_modules():
         if type(module).__name__ not in _OUTPUTS:
             continue
         layers, before, after = _OUTPUTS[type(module).__name__]
+        # YOLOv5 never trains a lone class's score, so that must stay at its first value of 1.
+        lone = layers == "convs_pred" and len(new) == 1
+        shared = [name for name in new if name in old and not lone]
         for name, fresh in getattr(module, layers).state_dict().items():
             key = f"{prefix}.{layers}.{name}"
             anchors, odd = divmod(len(fresh) if fresh.ndim else 1, before + len(new) + after)

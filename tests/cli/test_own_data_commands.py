@@ -76,16 +76,24 @@ def test_a_model_scores_the_same_whatever_the_format_and_class_order(
     assert json.loads(capsys.readouterr().out)["AP"] == pytest.approx(expected, abs=0.1)
 
 
+def built(name, classes):
+    cfg = resolve(read_config(name))
+    cfg.model.bbox_head.get("head_module", cfg.model.bbox_head).num_classes = classes
+    return build_model(cfg)
+
+
+def test_a_lone_class_that_yolov5_will_not_train_keeps_a_score_of_one():
+    weights, new = built("demo", 3).state_dict(), built("demo", 1)
+    new.bbox_head.head_module.init_weights()
+    carry_classes(new, weights, ["a", "b", "c"], ["c"])
+    assert (weights["bbox_head.head_module.convs_pred.0.bias"][5::6].sigmoid() > 0.999).all()
+
+
 @pytest.mark.parametrize(
     "name, width, first", [("demo", 5, 5), ("aerial_n", 0, 0), ("ssd300_r50_voc", 1, 0)]
 )
 def test_fine_tuning_keeps_the_rows_of_boxes_and_of_shared_classes(name, width, first):
-    def built(classes):
-        cfg = resolve(read_config(name))
-        cfg.model.bbox_head.get("head_module", cfg.model.bbox_head).num_classes = classes
-        return build_model(cfg)
-
-    old, new = built(3), built(2)
+    old, new = built(name, 3), built(name, 2)
     weights = old.state_dict()
     carry_classes(new, weights, ["a", "b", "c"], ["c", "x"])
     new.load_state_dict(weights)

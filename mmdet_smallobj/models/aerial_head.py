@@ -39,7 +39,8 @@ class AerialHeadModule(BaseModule):
             for conv in (classes, boxes):
                 nn.init.normal_(conv.weight, std=0.001)
             nn.init.constant_(classes.bias, bias_init_with_prob(0.01))
-            boxes.bias.data = boxes.bias.new_tensor([0, 0, 1, 1]) * math.log(_FIRST_SIDE)
+            # In place, because MMYOLO's EMA already holds the tensor.
+            boxes.bias.data.copy_(torch.tensor([0, 0, 1, 1]) * math.log(_FIRST_SIDE))
 
     def forward(self, levels: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         logits = [conv(x) for conv, x in zip(self.classes, levels, strict=True)]

@@ -99,6 +99,17 @@ def test_the_papers_schedules():
     assert [ssd.warmth(epoch / 250, step=517 * epoch) for epoch in (0, 1, 2)] == [0, 0.5, 1]
 
 
+@pytest.mark.parametrize("name", [FULL, "aerial_n"])
+def test_an_average_of_the_last_step_alone_is_the_weights(config, tmp_path, name):
+    ema = {"type": "EMAHook", "ema_type": "ExpMomentumEMA", "update_buffers": True}
+    settings = {"custom_hooks": [ema | {"momentum": 1 - 1e-9}], "epochs": 1}
+    jobs.train(config(name=name, **settings, **{"train_dataloader.sampler.repeats": 1}))
+    saved = torch.load(tmp_path / "run/epoch_1.pth")
+    for key, value in saved["state_dict"].items():
+        if value.is_floating_point():
+            torch.testing.assert_close(value, saved["ema_state_dict"][f"module.{key}"])
+
+
 def test_only_kernels_decay():
     model = torch.nn.ModuleList([RFPN([32, 64, 128]), CSMA(128)])
     wrapper = KernelDecayConstructor({"optimizer": {"type": "SGD", "weight_decay": 0.1}})(model)

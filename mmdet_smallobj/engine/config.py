@@ -51,14 +51,12 @@ def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Co
     path = find_config(name)
     folders = (str(path.resolve().parent), str(Path.cwd()))
     sys.path.extend(folder for folder in folders if folder not in sys.path)
-    try:
+    with _blamed_on(path):
         cfg = Config.fromfile(path)
         for key in () if has_derived_settings(cfg) else SETTINGS:
             cfg.pop(key, None)
         known = [*cfg, *SETTINGS]
         cfg.merge_from_dict(overrides or {})
-    except Exception as error:  # a config is the user's program, and may fail in any way
-        raise UserError(f"{path}: {type(error).__name__}: {error}") from error
     for key in cfg.keys() - known:  # mmengine would add it, and nothing would read it
         if close := get_close_matches(key, known, n=1, cutoff=0.8):
             raise UserError(f"The config has no setting `{key}`. Did you mean `{close[0]}`?")
@@ -69,9 +67,15 @@ def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Co
 
 def read_overlay(path: str) -> dict[str, Any]:
     """A config of a few settings, to lay over others."""
-    try:
+    with _blamed_on(path):
         return Config.fromfile(path).to_dict()
-    except Exception as error:
+
+
+@contextmanager
+def _blamed_on(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # a config is the user's program, and may fail in any way
         raise UserError(f"{path}: {type(error).__name__}: {error}") from error
 
 

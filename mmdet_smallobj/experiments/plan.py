@@ -56,9 +56,11 @@ def plan(
         try:
             beside = table.path.parent / row.config
             path = beside if beside.is_file() else find_config(row.config)
+            unseeded = resolve(read_config(path, deepcopy(settings)))
+            samples = _samples(unseeded, fingerprint)
             for seed in range(seeds):
-                cfg = resolve(read_config(path, deepcopy(settings) | {"randomness.seed": seed}))
-                samples = _samples(cfg, fingerprint)
+                cfg = Config(unseeded.to_dict(), filename=unseeded.filename)
+                cfg.merge_from_dict({"randomness.seed": seed})
                 digest = fingerprint(cfg, {"processes": launch.processes, "amp": launch.amp})
                 folder = work_dir.absolute() / "runs" / f"{path.stem}-seed{seed}-{digest}"
                 runs.append(Run(row, seed, cfg, folder, samples))

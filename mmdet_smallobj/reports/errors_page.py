@@ -50,13 +50,13 @@ def write_errors_page(
     totals = dict(zip(KINDS, counts.sum(0).tolist(), strict=True))
     errors = [[f"{kind}: {meaning}", totals[kind]] for kind, meaning in _MEANINGS.items()]
     sizes = np.bincount(found.labels, minlength=len(classes))
-    labels = [label for label in np.argsort(-sizes, kind="stable").tolist() if sizes[label]]
+    labels = {classes[i]: i for i in np.argsort(-sizes, kind="stable").tolist() if sizes[i]}
     parts: list[Part] = [
         Table(summary.TITLES[protocol], ["", *headline], [["%", *headline.values()]]),
         Table("Errors by kind", ["Kind", "Count"], [*errors, ["right", totals["right"]]]),
         _recall_by_size(found, threshold),
-        _curves(found, {classes[label]: label for label in labels}, threshold),
-        _by_class(found, {classes[label]: label for label in labels}, scores["classes"]),
+        _curves(found, labels, threshold),
+        _by_class(found, labels, scores["classes"]),
         _confusion(found.confusion(threshold), classes),
     ]
     wrong, pictures = counts.sum(1) - counts[:, RIGHT], []

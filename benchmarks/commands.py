@@ -9,8 +9,8 @@ from pathlib import Path
 
 import cv2
 
-from mmdet_smallobj.datasets.formats import read_split
-from mmdet_smallobj.datasets.images import read_image
+from mmdet_smallobj.core.images import read_image
+from mmdet_smallobj.formats.dataset import read_split
 from mmdet_smallobj.inference.sources import open_video_writer
 
 FRAMES = 10

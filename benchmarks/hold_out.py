@@ -4,7 +4,7 @@ import argparse
 import random
 from pathlib import Path
 
-from mmdet_smallobj.datasets.formats import read_split
+from mmdet_smallobj.formats.dataset import read_split
 
 
 def main() -> None:

@@ -19,11 +19,11 @@ from timing import DEVICE, machine
 
 import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj import Detector
-from mmdet_smallobj.datasets.formats import read_split
-from mmdet_smallobj.datasets.images import read_image, write_image
-from mmdet_smallobj.datasets.records import Detections
+from mmdet_smallobj.core.detections import Detections
+from mmdet_smallobj.core.images import read_image, write_image
 from mmdet_smallobj.engine.config import read_config, resolve
 from mmdet_smallobj.evaluation.visdrone import evaluate
+from mmdet_smallobj.formats.dataset import read_split
 
 SCORE_THR = 0.05
 ONE_IMAGE = """

@@ -16,9 +16,9 @@ from peers.train_ultralytics import offline_ultralytics, write_yolo
 from timing import median_ms
 
 import mmdet_smallobj.register  # noqa: F401
-from mmdet_smallobj.datasets import visdrone
-from mmdet_smallobj.datasets.formats import read_split
 from mmdet_smallobj.engine.config import read_config, resolve
+from mmdet_smallobj.formats import visdrone
+from mmdet_smallobj.formats.dataset import read_split
 from mmdet_smallobj.memory import reuse_freed_memory
 
 BATCH = 16

@@ -11,9 +11,9 @@ from timing import DEVICE, machine
 
 import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj import Detector
-from mmdet_smallobj.datasets.formats import read_split
-from mmdet_smallobj.datasets.records import Detections
+from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.evaluation.visdrone import evaluate
+from mmdet_smallobj.formats.dataset import read_split
 
 
 def stock(checkpoint, score_thr):

@@ -10,7 +10,7 @@ from pathlib import Path
 READ = """
 import pathlib, sys, time
 start = time.perf_counter()
-from mmdet_smallobj.datasets.formats import read_split
+from mmdet_smallobj.formats.dataset import read_split
 records = read_split(sys.argv[1], "all")
 seconds = time.perf_counter() - start
 peak = int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024

@@ -17,10 +17,11 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from mmdet_smallobj.datasets import visdrone
-from mmdet_smallobj.datasets.formats import read_split
-from mmdet_smallobj.datasets.records import Detections, to_xywh, to_xyxy
+from mmdet_smallobj.core.boxes import to_xywh, to_xyxy
+from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.evaluation import coco
+from mmdet_smallobj.formats import visdrone
+from mmdet_smallobj.formats.dataset import read_split
 
 
 def shaken(record, rng):

@@ -5,10 +5,9 @@ registered in mmengine's root registries.
 """
 
 from . import compat, models
-from .datasets.registered import crops, dataset, mosaic, packing, sampler, transforms
+from .data import crops, dataset, mosaic, packing, sampler, transforms
 from .engine import hooks, loop, muon, optimizer, precision, runner, schedule
 from .evaluation import metrics
-from .inference import tiled_detector
 
 __all__ = [
     "compat",
@@ -26,6 +25,5 @@ __all__ = [
     "runner",
     "sampler",
     "schedule",
-    "tiled_detector",
     "transforms",
 ]

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import mmdet_smallobj.register  # noqa: F401
-from mmdet_smallobj.datasets.scenes import write_split
+from mmdet_smallobj.data.scenes import write_split
 from mmdet_smallobj.engine import jobs
 from mmdet_smallobj.engine.config import read_config
 from tests.helpers import TINY, voc_xml

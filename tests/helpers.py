@@ -3,7 +3,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from mmdet_smallobj.datasets.records import Detections, Record
+from mmdet_smallobj.core.detections import Detections
+from mmdet_smallobj.core.records import Record
 
 REPO = Path(__file__).resolve().parents[1]
 TINY = {"width": 0.125, "input_size": 96, "train_dataloader.batch_size": 8}

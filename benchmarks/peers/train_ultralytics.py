@@ -12,11 +12,12 @@ import matplotlib
 import numpy as np
 import torch
 
-from mmdet_smallobj.datasets import visdrone
-from mmdet_smallobj.datasets.formats import read_split
-from mmdet_smallobj.datasets.images import read_image, write_image
-from mmdet_smallobj.datasets.records import Detections, Record
+from mmdet_smallobj.core.detections import Detections
+from mmdet_smallobj.core.images import read_image, write_image
+from mmdet_smallobj.core.records import Record
 from mmdet_smallobj.evaluation.visdrone import evaluate
+from mmdet_smallobj.formats import visdrone
+from mmdet_smallobj.formats.dataset import read_split
 
 
 def offline_ultralytics(folder: Path):

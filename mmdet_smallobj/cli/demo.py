@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
         raise UserError(f"{folder} is not empty. Choose another --work-dir.")
 
     from .. import Detector
-    from ..datasets.scenes import write_split
+    from ..data.scenes import write_split
     from ..engine import jobs
     from ..engine.config import read_config
     from ..inference.folders import predict_to_folder

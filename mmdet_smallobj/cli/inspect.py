@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..datasets.survey import survey
+    from ..formats.survey import survey
     from ..reports.survey_page import report_survey
 
     found = survey(args.root, args.data_format)

@@ -24,9 +24,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from ..datasets.formats import open_dataset
-    from ..datasets.results import read_results
     from ..evaluation import protocols, summary
+    from ..formats.dataset import open_dataset
+    from ..formats.results import read_results
 
     if args.report and args.report.suffix.lower() != ".html":
         raise UserError(f"A report's name ends in .html, but got {args.report}.")

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from ..errors import UserError
 from ..files import replacing
-from ..models.csma import undo_shuffles
+from ..models.rfpn_csma.csma import undo_shuffles
 from ..models.weights import unfit_tensors
 from .config_tree import innermost_dataset
 

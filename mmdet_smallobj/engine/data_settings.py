@@ -6,9 +6,9 @@ from typing import Any
 
 from mmengine import Config
 
-from ..datasets.formats import open_dataset
-from ..datasets.splits import HELD_OUT, KEPT
 from ..errors import UserError
+from ..formats.dataset import open_dataset
+from ..formats.splits import HELD_OUT, KEPT
 from .config_tree import innermost_dataset, kind, nodes
 
 DATA_SETTINGS = ("data", "data_format", "train_split", "val_split")

@@ -11,9 +11,9 @@ from mmengine.device import get_device
 from mmengine.logging import print_log
 from mmengine.registry import RUNNERS
 
-from ..datasets.splits import HELD_OUT, KEPT
 from ..errors import UserError
 from ..evaluation.metrics import ProtocolMetric
+from ..formats.splits import HELD_OUT, KEPT
 from ..memory import reuse_freed_memory
 from ..reports.errors_page import write_errors_page
 from . import checkpoint

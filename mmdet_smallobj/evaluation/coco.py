@@ -7,7 +7,9 @@ from typing import Any
 import hotcoco
 import numpy as np
 
-from ..datasets.records import Detections, Record, to_xywh
+from ..core.boxes import to_xywh
+from ..core.detections import Detections
+from ..core.records import Record
 
 
 def ground_truth(records: Sequence[Record], num_classes: int) -> dict[str, list[dict]]:

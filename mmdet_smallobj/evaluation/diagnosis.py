@@ -8,8 +8,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..datasets.records import Detections, Record
-from .matching import area, match_greedily, overlapping_pairs
+from ..core.boxes import area
+from ..core.detections import Detections
+from ..core.records import Record
+from .matching import match_greedily, overlapping_pairs
 from .visdrone import drop_ignored
 
 KINDS = ("background", "right", "wrong class", "missed", "loose box", "duplicate")

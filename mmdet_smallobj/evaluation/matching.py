@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..datasets.records import Detections, Record
+from ..core.boxes import area
+from ..core.detections import Detections
+from ..core.records import Record
 
 
 class Pairs(NamedTuple):
@@ -20,10 +22,6 @@ class Pairs(NamedTuple):
     @property
     def iou(self) -> np.ndarray:
         return self.intersection / (self.found_area + self.label_area - self.intersection)
-
-
-def area(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1])
 
 
 def overlapping_pairs(

@@ -8,9 +8,10 @@ from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmengine.registry import METRICS
 
-from ..datasets import writers
-from ..datasets.records import Detections, Record
+from ..core.detections import Detections
+from ..core.records import Record
 from ..errors import UserError
+from ..formats import writers
 from . import protocols, summary
 
 

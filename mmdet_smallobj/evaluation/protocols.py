@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ..datasets.records import Detections, Record
+from ..core.detections import Detections
+from ..core.records import Record
 from . import coco, visdrone, voc
 
 

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.records import Detections, Record, to_xywh
-from ..datasets.visdrone import CLASSES
+from ..core.boxes import to_xywh
+from ..core.detections import Detections
+from ..core.records import Record
+from ..formats.visdrone import CLASSES
 from . import coco
 from .matching import match_greedily, overlapping_pairs, precision_envelope
 

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.records import Detections, Record
-from ..datasets.voc import CLASSES
+from ..core.boxes import area
+from ..core.detections import Detections
+from ..core.records import Record
+from ..formats.voc import CLASSES
 from . import coco
-from .matching import area, overlapping_pairs, precision_envelope
+from .matching import overlapping_pairs, precision_envelope
 
 # As floats, the way mmdet and py-faster-rcnn have them: a recall of just 0.3, 0.6 or 0.7 is short.
 RECALL_POINTS = np.arange(11) * 0.1

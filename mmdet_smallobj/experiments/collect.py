@@ -9,12 +9,12 @@ import numpy as np
 import torch
 from mmengine.device import get_device
 
-from ..datasets.formats import Dataset, open_dataset
-from ..datasets.images import read_image
-from ..datasets.records import Record
-from ..datasets.results import read_results
+from ..core.images import read_image
+from ..core.records import Record
 from ..engine.config_tree import innermost_dataset
 from ..evaluation.diagnosis import RIGHT, diagnose
+from ..formats.dataset import Dataset, open_dataset
+from ..formats.results import read_results
 from ..inference.detector import Detector
 from . import results
 from .cost import median_seconds, size_of

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..datasets.reading import read_text
 from ..errors import UserError
 from ..files import PROJECT_DIR
+from ..formats.reading import read_text
 
 
 @dataclass(frozen=True)

@@ -11,12 +11,12 @@ import numpy as np
 from mmengine import Config
 
 from .. import __version__
-from ..datasets.formats import open_dataset
-from ..datasets.reading import until_edited
-from ..datasets.records import Record
+from ..core.records import Record
 from ..engine.checkpoint import plain
 from ..engine.config_tree import nodes
 from ..engine.data_settings import is_ours
+from ..formats.dataset import open_dataset
+from ..formats.reading import until_edited
 
 
 @until_edited

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.images import read_image
-from ..datasets.records import Detections
+from ..core.detections import Detections
+from ..core.drawing import draw
+from ..core.images import read_image
 from ..errors import UserError
 from ..evaluation.diagnosis import KINDS, RIGHT
 from ..files import replacing
-from ..reports.drawing import draw
 from ..reports.page import Gallery, Lines, Part, write_page
 from ..reports.plots import Plot, draw_lines
 from . import results

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..datasets.coco import load_json
 from ..errors import UserError
 from ..files import replacing
+from ..formats.coco import load_json
 
 if TYPE_CHECKING:
     from .plan import Run

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..datasets.records import Detections
-from .framing import Letterbox, Network
-from .selection import Selection
-from .tiling import Tiling
+from ..core.detections import Detections
+from ..core.framing import Letterbox, Network
+from ..core.selection import Selection
+from ..core.tiling import Tiling
 
 
 @dataclass(frozen=True)

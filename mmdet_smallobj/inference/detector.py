@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..datasets.images import as_bgr, read_image
-from ..datasets.records import Detections
+from ..core.detections import Detections
+from ..core.images import as_bgr, read_image
 from ..errors import UserError
 from .sources import Video, find_files, is_video
 

@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 import torch
 
+from ..core.framing import Stretch
 from ..errors import UserError
 from ..files import replacing
+from ..models.dense import DenseNetwork
 from .backend import Backend
-from .dense import DenseNetwork
-from .framing import Stretch
 from .onnx_backend import METADATA_KEY, describe, open_export
 from .torch_backend import open_checkpoint
 

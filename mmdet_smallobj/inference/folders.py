@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from ..datasets.images import write_image
-from ..datasets.reading import PREDICTIONS_MARKER
-from ..datasets.writers import ONE_FILE_AN_IMAGE, WRITERS, Result, default_format, save
+from ..core.drawing import draw
+from ..core.images import write_image
 from ..errors import UserError
-from ..reports.drawing import draw
+from ..formats.reading import PREDICTIONS_MARKER
+from ..formats.writers import ONE_FILE_AN_IMAGE, WRITERS, Result, default_format, save
 from .detector import Detector, Prediction
 from .sources import Video, find_files, is_video, open_video_writer
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from ..core.framing import Letterbox, Stretch
+from ..core.selection import Selection
+from ..core.tiling import Tiling
 from ..errors import UserError
 from . import runtimes
 from .backend import Backend
-from .framing import Letterbox, Stretch
-from .selection import Selection
-from .tiling import Tiling
 
 FORMAT_VERSION = 1
 METADATA_KEY = "mmdet_smallobj"

@@ -9,10 +9,10 @@ import numpy as np
 import onnx
 from tqdm import tqdm
 
-from ..datasets.formats import open_dataset
-from ..datasets.images import read_image
+from ..core.images import read_image
 from ..errors import UserError
 from ..evaluation import protocols, summary
+from ..formats.dataset import open_dataset
 from . import runtimes
 from .backend import Backend
 from .onnx_backend import open_export

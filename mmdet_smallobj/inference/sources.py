@@ -7,8 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..datasets.reading import IMAGE_SUFFIXES, is_wanted
+from ..core.images import IMAGE_SUFFIXES
 from ..errors import UserError
+from ..formats.reading import is_wanted
 
 VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mts", ".mpg"})
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES

@@ -16,19 +16,19 @@ from mmengine.dataset import Compose
 from mmengine.device import get_device
 from mmengine.registry import DATASETS, MODELS
 
-from ..datasets.records import Detections
+from ..core.detections import Detections
+from ..core.framing import Letterbox, Stretch
+from ..core.selection import Selection
+from ..core.tiling import Tiling
 from ..engine import checkpoint
 from ..engine.config import config_mistakes, read_config
 from ..engine.config_tree import innermost_dataset, kind
 from ..engine.derived import resolve
 from ..errors import UserError
+from ..models.dense import DenseNetwork, is_dense
 from . import stored_config
 from .backend import Backend
-from .dense import DenseNetwork, is_dense
 from .folding import fold_batch_norms, fold_preprocessing, fuse_activations
-from .framing import Letterbox, Stretch
-from .selection import Selection
-from .tiling import Tiling
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,16 @@ leaves out any other, and these modules must train in anyone's config.
 """
 
 from .. import compat as compat
-from .aerial_head import AerialHead, AerialHeadModule
-from .aerial_neck import AerialNeck
-from .attention import SE, SGE, SK
-from .cem import CEM, CEMPAFPN
-from .csma import CSMA
-from .manet import MANetNeck
-from .rfpn import RFPN
-from .ssd import SSD
-from .ssd_extras import ResidualExtras
+from .aerial.head import AerialHead, AerialHeadModule
+from .aerial.neck import AerialNeck
+from .manet.extras import ResidualExtras
+from .manet.fusion import MANetNeck
+from .manet.ssd import SSD
+from .rfpn_csma.attention import SE, SGE, SK
+from .rfpn_csma.cem import CEM, CEMPAFPN
+from .rfpn_csma.csma import CSMA
+from .rfpn_csma.rfpn import RFPN
+from .tiled_detector import TiledDetector
 
 __all__ = [
     "CEM",
@@ -29,4 +30,5 @@ __all__ = [
     "AerialNeck",
     "MANetNeck",
     "ResidualExtras",
+    "TiledDetector",
 ]

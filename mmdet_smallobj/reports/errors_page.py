@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from ..datasets.images import read_image
-from ..datasets.records import Detections, Record
+from ..core.detections import Detections
+from ..core.drawing import draw
+from ..core.images import read_image
+from ..core.records import Record
 from ..errors import UserError
 from ..evaluation import summary
 from ..evaluation.diagnosis import KINDS, RIGHT, SIZE_EDGES, Diagnosis, diagnose, f1
-from .drawing import draw
 from .page import Gallery, Part, write_page
 from .plots import Plot, draw_lines
 from .table import Cell, Table

@@ -9,12 +9,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..datasets.images import read_image, write_image
-from ..datasets.records import Detections, Record, to_xywh
-from ..datasets.splits import HELD_OUT, choose
-from ..datasets.survey import Survey
+from ..core.boxes import to_xywh
+from ..core.detections import Detections
+from ..core.drawing import draw
+from ..core.images import read_image, write_image
+from ..core.records import Record
 from ..errors import UserError
-from .drawing import draw
+from ..formats.splits import HELD_OUT, choose
+from ..formats.survey import Survey
 from .page import Gallery, Lines, write_page
 from .table import Cell, Table
 

@@ -11,7 +11,7 @@ import torch
 
 from mmdet_smallobj.cli import main
 from mmdet_smallobj.cli.train import duration
-from mmdet_smallobj.datasets.reading import image_size_wh
+from mmdet_smallobj.core.images import image_size_wh
 from mmdet_smallobj.engine import jobs
 from mmdet_smallobj.engine.config import read_config
 from tests.helpers import REPO, TINY, as_options

@@ -8,10 +8,10 @@ import torch
 
 from mmdet_smallobj import Detector
 from mmdet_smallobj.cli import main
-from mmdet_smallobj.datasets import visdrone
-from mmdet_smallobj.datasets.formats import read_split
 from mmdet_smallobj.engine.config import read_config, resolve
 from mmdet_smallobj.experiments.cost import build_model
+from mmdet_smallobj.formats import visdrone
+from mmdet_smallobj.formats.dataset import read_split
 from mmdet_smallobj.models.weights import carry_classes
 from tests import exports
 from tests.helpers import TINY, as_options

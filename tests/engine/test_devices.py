@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from mmdet_smallobj import Detector
-from mmdet_smallobj.datasets.images import write_image
+from mmdet_smallobj.core.images import write_image
 from mmdet_smallobj.engine import jobs
 from mmdet_smallobj.engine.config import read_config
 from mmdet_smallobj.engine.precision import has_bfloat16

@@ -4,9 +4,10 @@ from mmdet.evaluation import eval_map
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from mmdet_smallobj.datasets.records import Detections, Record
-from mmdet_smallobj.datasets.voc import CLASSES
+from mmdet_smallobj.core.detections import Detections
+from mmdet_smallobj.core.records import Record
 from mmdet_smallobj.evaluation import coco, voc
+from mmdet_smallobj.formats.voc import CLASSES
 from tests.helpers import random_scenes
 
 

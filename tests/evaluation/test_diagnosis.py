@@ -3,7 +3,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mmdet_smallobj.datasets.records import Detections, Record
+from mmdet_smallobj.core.detections import Detections
+from mmdet_smallobj.core.records import Record
 from mmdet_smallobj.evaluation import coco
 from mmdet_smallobj.evaluation.diagnosis import KINDS, diagnose
 from tests.helpers import random_scenes

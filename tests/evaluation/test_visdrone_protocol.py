@@ -5,9 +5,9 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from mmdet_smallobj.datasets import visdrone as files
-from mmdet_smallobj.datasets.records import to_xywh
+from mmdet_smallobj.core.boxes import to_xywh
 from mmdet_smallobj.evaluation import visdrone
+from mmdet_smallobj.formats import visdrone as files
 from tests.helpers import random_scenes
 
 CAR, FAR = (200, 200, 20, 20, 1, 4), (300, 10, 10, 10)

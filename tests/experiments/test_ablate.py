@@ -11,7 +11,7 @@ import torch
 
 from mmdet_smallobj import UserError
 from mmdet_smallobj.cli import main
-from mmdet_smallobj.datasets.scenes import write_split
+from mmdet_smallobj.data.scenes import write_split
 from mmdet_smallobj.engine.config import find_config, read_config, resolve
 from mmdet_smallobj.experiments.cost import size_of
 from mmdet_smallobj.experiments.definition import read_definition, shipped_tables

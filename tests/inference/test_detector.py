@@ -8,14 +8,14 @@ import torch
 from PIL import Image
 
 from mmdet_smallobj import Detector, UserError
-from mmdet_smallobj.datasets.records import Detections
-from mmdet_smallobj.datasets.writers import WRITERS, Result
+from mmdet_smallobj.core.detections import Detections
+from mmdet_smallobj.core.drawing import draw
+from mmdet_smallobj.formats.writers import WRITERS, Result
 from mmdet_smallobj.inference.folders import predict_to_folder
 from mmdet_smallobj.inference.folding import fold_batch_norms
 from mmdet_smallobj.inference.sources import Video
 from mmdet_smallobj.inference.torch_backend import PipelineBackend
 from mmdet_smallobj.models import RFPN, MANetNeck
-from mmdet_smallobj.reports.drawing import draw
 from tests.helpers import REPO, perturb
 
 FOUND = Detections(np.array([[10, 20, 30, 60.0]]), np.array([0.5]), np.array([1]))

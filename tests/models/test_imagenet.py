@@ -7,7 +7,7 @@ import torchvision
 from mmdet.models import SSDVGG, DetDataPreprocessor, ResNet
 
 from mmdet_smallobj import UserError
-from mmdet_smallobj.models.imagenet import load_imagenet_weights
+from mmdet_smallobj.models.manet.imagenet import load_imagenet_weights
 
 MEAN = [123.675, 116.28, 103.53]
 STANDARD = DetDataPreprocessor(mean=MEAN, std=[58.395, 57.12, 57.375])

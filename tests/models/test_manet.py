@@ -6,8 +6,8 @@ from torch.testing import assert_close
 from benchmarks.literal_manet import literal_forward
 from mmdet_smallobj import UserError
 from mmdet_smallobj.models import MANetNeck, ResidualExtras
-from mmdet_smallobj.models.manet import split_width
-from mmdet_smallobj.models.ssd import anchor_settings
+from mmdet_smallobj.models.manet.fusion import split_width
+from mmdet_smallobj.models.manet.ssd import anchor_settings
 from mmdet_smallobj.ops.attention import attend
 from tests.helpers import perturb
 

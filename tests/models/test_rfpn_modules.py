@@ -11,7 +11,7 @@ from torch.testing import assert_close
 
 from mmdet_smallobj import UserError
 from mmdet_smallobj.models import CEM, CEMPAFPN, CSMA, RFPN, SE, SGE, SK, MANetNeck
-from mmdet_smallobj.models.rfpn import WeightedFusion
+from mmdet_smallobj.models.rfpn_csma.rfpn import WeightedFusion
 from tests.helpers import perturb
 
 STOCK_NECK = {"in_channels": [32, 64, 128], "out_channels": [32, 64, 128]}

@@ -1,0 +1,67 @@
+"""How an image reaches a network that was trained on whole, resized images."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from .detections import Detections
+from .images import PADDING_GREY
+from .selection import Selection
+
+# (B, H, W, 3) BGR bytes to (B, N, 4) boxes and (B, N, C) scores.
+Network = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+STRIDE = 32  # a YOLO's input is a whole number of its coarsest cells
+
+
+def size_wh(image: np.ndarray) -> np.ndarray:
+    return np.array(image.shape[1::-1])
+
+
+def resize(image: np.ndarray, zoom: float) -> np.ndarray:
+    """Shrinking averages pixels, so that small objects fade and do not flicker."""
+    if zoom == 1:
+        return image
+    size = (size_wh(image) * zoom).astype(int).clip(1).tolist()
+    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+
+
+def pad(image: np.ndarray, before_xy: np.ndarray, after_xy: np.ndarray) -> np.ndarray:
+    (left, top), (right, bottom), grey = before_xy.tolist(), after_xy.tolist(), [PADDING_GREY] * 3
+    return cv2.copyMakeBorder(image, top, bottom, left, right, cv2.BORDER_CONSTANT, value=grey)
+
+
+def rescale(found: Detections, from_wh: np.ndarray, to_wh: np.ndarray) -> Detections:
+    """Boxes on an image of one size, clipped and moved to the same image at another."""
+    boxes = found.boxes.clip(0, np.tile(from_wh, 2)) * np.tile(to_wh / from_wh, 2)
+    return replace(found, boxes=boxes.astype(np.float32))[(boxes[:, 2:] > boxes[:, :2]).all(1)]
+
+
+@dataclass(frozen=True)
+class Letterbox:
+    """YOLO's: fit into `size`, then pad evenly, but only to a multiple of the stride."""
+
+    size: int
+
+    def prepare(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The network's input, and the corner and the size of the image in it."""
+        fitted = resize(image, self.size / max(image.shape[:2]))
+        spare = (self.size - size_wh(fitted)) % STRIDE
+        return pad(fitted, spare // 2, spare - spare // 2), spare // 2, size_wh(fitted)
+
+    def detect(self, image: np.ndarray, network: Network, select: Selection) -> Detections:
+        inputs, corner, fitted_wh = self.prepare(image)
+        (boxes,), (scores,) = network(inputs[None])
+        found = select(boxes, scores)
+        found = replace(found, boxes=found.boxes - np.tile(corner, 2))
+        return rescale(found, fitted_wh, size_wh(image))
+
+
+@dataclass(frozen=True)
+class Stretch(Letterbox):
+    """SSD's: resize to a square."""
+
+    def prepare(self, image: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        square = cv2.resize(image, (self.size, self.size))
+        return square, np.zeros(2), size_wh(square)

@@ -1,0 +1,153 @@
+"""Detection on an image of any size, for a network that was trained on crops.
+
+Tiles start on the network's own grid, so two tiles predict almost the same boxes where they
+overlap, and NMS merges those as it would within one image. A box that a tile's edge cuts is never
+used. Its object is whole in the next tile or, if it is large, in an overview at a quarter of the
+scale, which is tiled in the same way.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from ..errors import UserError
+from .detections import Detections
+from .framing import STRIDE, Network, pad, rescale, resize, size_wh
+from .selection import Selection, suppress
+
+_EDGE = 3  # a box this near an inner edge, in pixels, counts as cut
+_SLACK = 8  # both tiles may claim a centre this near their seam, so that one surely does
+_OVERVIEW = 0.25
+_SURE = 0.75  # tiles are relied on for objects up to this share of a crop, or of the overlap
+_MEGAPIXEL = 2**20  # the area that gets one image's limit on detections
+
+
+class Tile(NamedTuple):
+    """Three (x1, y1, x2, y2) regions of the image. The last two are open at the image's border."""
+
+    window: np.ndarray  # what the network sees
+    uncut: np.ndarray  # where its boxes must lie
+    core: np.ndarray  # where their centres must lie
+
+
+def _side(length: int, count: int, overlap: int) -> int:
+    return math.ceil((length + (count - 1) * overlap) / count / STRIDE) * STRIDE
+
+
+def _spans(length: int, count: int, overlap: int) -> np.ndarray:
+    """(count, 3, 2): each tile's three regions along one axis."""
+    side = _side(length, count, overlap)
+    last = math.ceil(length / STRIDE) - side // STRIDE
+    starts = np.arange(count) * last // max(count - 1, 1) * STRIDE
+    seams = np.pad((starts[1:] + starts[:-1] + side) / 2, 1)
+    firsts = np.column_stack([starts, starts + _EDGE, seams[:-1] - _SLACK])
+    lasts = np.column_stack([starts + side, starts + side - _EDGE, seams[1:] + _SLACK])
+    firsts[0, 1:], lasts[-1, 1:] = -np.inf, np.inf
+    return np.stack([firsts, lasts], axis=2)
+
+
+def _within(boxes: np.ndarray, region: np.ndarray) -> np.ndarray:
+    x1, y1, x2, y2 = boxes.T
+    return (x1 >= region[0]) & (y1 >= region[1]) & (x2 <= region[2]) & (y2 <= region[3])
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """Where tiles lie, and how their boxes become one image's.
+
+    Args:
+        crop: the side of the training crops, and so of the largest box that the network knows.
+        zoom: the image is magnified by this first.
+        overlap: between tiles, a multiple of 32. Objects up to this size are whole in some tile.
+        pixels: the most that the network sees at once, which bounds its memory.
+    """
+
+    crop: int
+    zoom: float = 1.0
+    overlap: int = 128
+    pixels: int = 1920 * 1088  # larger tiles overlap less, but are slower on a CPU
+
+    def __post_init__(self) -> None:
+        if self.overlap < STRIDE or self.overlap % STRIDE or self.pixels < 4 * self.overlap**2:
+            raise UserError(
+                "Tiles overlap by a multiple of 32, and have at least 4 × overlap² pixels, but "
+                f"got overlap={self.overlap} and pixels={self.pixels}."
+            )
+        if not 0 < self.zoom <= 8 or self.crop < STRIDE:
+            raise UserError(f"Tiling needs a zoom up to 8 and a crop from 32, but got {self}.")
+
+    def tiles(self, width: int, height: int) -> list[Tile]:
+        """Of the even grids whose tiles fit in `pixels`, the one with the fewest in all."""
+        grids = []
+        for columns in range(1, width // self.overlap + 2):
+            across = _side(width, columns, self.overlap)
+            tallest = self.pixels // across // STRIDE * STRIDE
+            if tallest >= height or tallest > self.overlap:
+                more = 0 if tallest >= height else (height - tallest) / (tallest - self.overlap)
+                rows = 1 + math.ceil(more)
+                total = columns * across * rows * _side(height, rows, self.overlap)
+                grids.append((total, columns, rows))
+        _, columns, rows = min(grids)
+        xs, ys = _spans(width, columns, self.overlap), _spans(height, rows, self.overlap)
+        return [Tile(*np.stack([x, y], axis=2).reshape(3, 4)) for y in ys for x in xs]
+
+    def prepare(self, image: np.ndarray) -> tuple[np.ndarray]:
+        """One input like those that `detect` gives the network."""
+        zoomed = resize(image, self.zoom)
+        return (_cut(zoomed, self.tiles(*size_wh(zoomed))[0]),)
+
+    def detect(self, image: np.ndarray, network: Network, select: Selection) -> Detections:
+        zoomed = resize(image, self.zoom)
+        found = self._pyramid(zoomed, network, select)
+        limit = int(select.max_per_img * max(size_wh(image).prod() / _MEGAPIXEL, 1))
+        return rescale(found, size_wh(zoomed), size_wh(image))[:limit]
+
+    def _pyramid(self, image: np.ndarray, network: Network, select: Selection) -> Detections:
+        tiles = self.tiles(*size_wh(image))
+        settled, contested = [], []
+        for tile, found in zip(tiles, self._each(image, tiles, network, select), strict=True):
+            # Only a large box, or one that reaches a seam, can come from elsewhere too.
+            inner = tile.core + np.array([1, 1, -1, -1]) * 2 * _SLACK
+            alone = _within(found.boxes, inner) & (_longest(found) < self.overlap / 4)
+            settled.append(found[alone])
+            contested.append(found[~alone])
+        spares = contested[0][:0]
+        if len(tiles) > 1 or size_wh(image).prod() > (1.5 * self.crop) ** 2:
+            small = resize(image, _OVERVIEW)
+            found = rescale(self._pyramid(small, network, select), size_wh(small), size_wh(image))
+            large = _longest(found) > _SURE * self.crop
+            contested.append(found[large])
+            spares = found[~large & (_longest(found) > _SURE * self.overlap)]
+            grown = spares.boxes + np.array([-1, -1, 1, 1]) * _SLACK
+            spares = spares[~np.any([_within(grown, tile.uncut) for tile in tiles], axis=0)]
+        # Spares are coarse boxes of objects that every tile may have cut. A tile's own box wins.
+        rivals = Detections.joined([spares, *contested])
+        ranks = rivals.scores + (np.arange(len(rivals)) >= len(spares))
+        merged = suppress(rivals, select.iou_threshold, ranks)
+        return Detections.joined([*settled, merged]).best_first()
+
+    def _each(
+        self, image: np.ndarray, tiles: list[Tile], network: Network, select: Selection
+    ) -> Iterator[Detections]:
+        for tile in tiles:
+            inputs = _cut(image, tile)
+            (boxes,), (scores,) = network(inputs[None])
+            boxes = boxes + np.tile(tile.window[:2], 2).astype(np.float32)
+            if len(tiles) > 1:
+                centres = np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2)
+                own = _within(boxes, tile.uncut) & _within(centres, tile.core)
+                boxes, scores = boxes[own], scores[own]
+            yield select(boxes, scores, max(size_wh(inputs).prod() / self.zoom**2 / _MEGAPIXEL, 1))
+
+
+def _cut(image: np.ndarray, tile: Tile) -> np.ndarray:
+    x1, y1, x2, y2 = tile.window.astype(int)
+    part = image[y1:y2, x1:x2]
+    return pad(part, np.zeros(2, int), (x2 - x1, y2 - y1) - size_wh(part))
+
+
+def _longest(found: Detections) -> np.ndarray:
+    return (found.boxes[:, 2:] - found.boxes[:, :2]).max(1)

@@ -1,1 +1,0 @@
-"""Readers, which all return `Record`s. Only `registered` imports torch."""

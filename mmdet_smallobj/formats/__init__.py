@@ -1,0 +1,1 @@
+"""The formats of labels and results, one a file. No torch."""

@@ -1,0 +1,70 @@
+"""Tells splits by their names, and makes a validation split where there is none."""
+
+import hashlib
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from ..core.records import Record
+from ..errors import UserError
+
+EVERYTHING, KEPT, HELD_OUT = "all", ":kept", ":held-out"
+_ROLE = re.compile(r"(?<![a-z])(train|val|test)(?:val|ing|id|idation|set)?(?![a-z])")
+_HELD_SHARE = 0.2
+
+
+def role(name: str) -> str | None:
+    """Train, val or test, from a name such as valid, train2017 or instances_Test."""
+    return next(reversed(_ROLE.findall(name.lower())), None)
+
+
+def split_of(path: Path, root: Path) -> str | None:
+    """The name of the folder that says which split a file is in. It may be the root itself."""
+    folders = (root.resolve().name, *path.relative_to(root).parts[:-1])
+    plain = (name for name in folders[:1] if _ROLE.fullmatch(name.lower()))
+    return next((name for name in reversed(folders[1:]) if role(name)), None) or next(plain, None)
+
+
+def by_split(paths: Iterable[Path], root: Path) -> dict[str, list[Path]]:
+    groups, names = defaultdict(list), {}
+    for path in paths:
+        if path.parent not in names:
+            names[path.parent] = split_of(path, root) or "default"
+        groups[names[path.parent]].append(path)
+    return groups
+
+
+def choose(name: str, splits: Sequence[str], root: Path) -> str:
+    """The split that `name` means: itself or, for train, val and test, the one with that role."""
+    if name in splits:
+        return name
+    fitting = [split for split in splits if role(split) == name]
+    if name == "train":
+        unnamed = [split for split in splits if not role(split)]
+        fitting = [split for split in fitting if "trainval" not in split] or fitting or unnamed
+    elif name in ("val", "test") and len(splits) == 1:
+        fitting = [*splits]
+    if len(fitting) == 1:
+        return fitting[0]
+    option = {"train": "--train-split", "val": "--val-split"}.get(role(name) or "", "--split")
+    problem = f"{len(fitting)} splits that may be {name}" if fitting else f"no {name} split"
+    raise UserError(
+        f"{root} has {problem} (found: {', '.join(splits) or 'none'}). Name one with {option}, "
+        "or give the folder that holds them all as --data."
+    )
+
+
+def hold_out(records: Sequence[Record]) -> tuple[list[Record], list[Record]]:
+    """About four images in five, and the rest.
+
+    A name's hash decides, so an image keeps its side when others are added, whatever the run's
+    seed. Roboflow's augmented copies of one image stay together.
+    """
+    sources = (record.name.partition(".rf.")[0].encode(errors="replace") for record in records)
+    draws = [int.from_bytes(hashlib.sha256(name).digest()[:6]) / 2**48 for name in sources]
+    if len(distinct := sorted(set(draws))) < 2:
+        raise UserError("One image cannot be both trained and validated on. Add more.")
+    last_held = min(max(_HELD_SHARE, distinct[0]), distinct[-2])
+    pairs = list(zip(records, draws, strict=True))
+    return [r for r, d in pairs if d > last_held], [r for r, d in pairs if d <= last_held]

@@ -1,0 +1,158 @@
+"""VisDrone-DET as it is downloaded, and its result files.
+
+A row is `left,top,width,height,score,category,truncation,occlusion`. Category 0 is an ignored
+region, 1 to 10 are the classes, and 11 is "others", which is never evaluated.
+"""
+
+import re
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ..core.boxes import to_xywh, to_xyxy
+from ..core.detections import Detections
+from ..core.images import IMAGE_SUFFIXES, image_size_wh
+from ..core.records import Record
+from ..errors import UserError
+from .layout import Findings, Layout
+from .reading import Tree, composed, files_by_stem, opening, read_lines
+
+CLASSES = (
+    *("pedestrian", "people", "bicycle", "car", "van"),
+    *("truck", "tricycle", "awning-tricycle", "bus", "motor"),
+)
+_SPLIT_NAME = re.compile(r"(?<![a-z])(train|valid|val|test-dev|test-challenge|test)$")
+_ROW = "left,top,width,height,score,category,truncation,occlusion"
+_COLUMNS = np.dtype([("used", float, 6), ("unused", "S1", 2)])
+
+
+def find_splits(root: Path) -> dict[str, Path]:
+    """Split folders by name, also where unzipping has put each inside another folder."""
+
+    def is_split(folder: Path) -> bool:
+        return (folder / "images").is_dir() or (folder / "annotations").is_dir()
+
+    splits: dict[str, Path] = {}
+    for folder in sorted([*root.glob("*/"), *root.glob("*/*/")]):
+        name = _SPLIT_NAME.search(folder.name.lower())
+        if not name or "__MACOSX" in folder.parts or not is_split(folder):
+            continue
+        if splits.setdefault(name[1], folder) != folder:
+            raise UserError(
+                f"{splits[name[1]]} and {folder} are both the {name[1]} split. "
+                "Name a folder that holds only one."
+            )
+    if not splits and is_split(root):
+        name = _SPLIT_NAME.search(root.resolve().name.lower())
+        return {name[1] if name else "default": root}
+    return splits
+
+
+def evidence(root: Path, tree: Tree) -> list[Path]:
+    """Label files in `annotations` folders, unless they hold YOLO's rows, which have no commas."""
+    files = [p for p in tree.files({".txt"}, each=9) if p.parent.name == "annotations"]
+    rows = [opening(path, 99).strip() for path in files]
+    spaced = [row for row in rows if b"," not in row and b"." in row]
+    return files if root.is_dir() and 2 * len(spaced) <= sum(map(bool, rows)) else []
+
+
+def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
+    folders = find_splits(root).items()
+    return Layout(CLASSES, {n: partial(_read_folder, f, findings) for n, f in folders}, "visdrone")
+
+
+def _read_folder(folder: Path, findings: Findings) -> list[Record]:
+    images = files_by_stem(folder / "images", IMAGE_SUFFIXES)
+    labels = files_by_stem(folder / "annotations", {".txt"})
+    if not images and not labels:
+        raise UserError(f"{folder} has no pictures in images/ and no .txt files in annotations/.")
+    lone = images.keys() ^ labels.keys() if images and labels else set()
+    records = []
+    for name, path in (images | labels).items():
+        with findings.guard():
+            if name in lone:
+                lack = "image" if name in labels else "label file (an empty one means no objects)"
+                raise UserError(
+                    f"{path} has no {lack}. Add that, or remove it. Unpaired: {len(lone)}."
+                )
+            if labels:
+                records.append(read_labels(path, images.get(name)))
+            else:
+                records.append(Record(name, path, image_size_wh(path), labelled=False))
+    return records
+
+
+def read_labels(path: Path, image: Path | None = None) -> Record:
+    rows = read_rows(path)
+    boxes, category = to_xyxy(rows[:, :4]), rows[:, 5].astype(int)
+    scored = (category >= 1) & (category <= len(CLASSES))
+    return Record(
+        composed(path.stem),
+        image,
+        image_size_wh(image) if image else None,
+        boxes=boxes[scored],
+        labels=category[scored] - 1,
+        ignored=rows[scored, 4] == 0,
+        regions=boxes[category == 0],
+    )
+
+
+def read_results(folder: Path, names: Sequence[str], classes: int = 10) -> list[Detections]:
+    """Each image's rows in file order, which the protocol depends on."""
+    files = files_by_stem(folder, {".txt"})
+    if missing := [name for name in names if name not in files]:
+        raise UserError(
+            f"{folder} lacks {len(missing)} of the split's {len(names)} result files, such as "
+            f"{missing[0]}.txt. An image with no detections needs an empty file."
+        )
+    tables = (read_rows(files[name], classes + 1) for name in names)
+    return [Detections(to_xyxy(t[:, :4]), t[:, 4], t[:, 5].astype(int) - 1) for t in tables]
+
+
+def format_results(found: dict[str, Detections]) -> dict[str, str]:
+    """File names and their text, as the challenge server takes them."""
+    return {f"{name}.txt": _format_rows(rows.best_first()) for name, rows in found.items()}
+
+
+def _format_rows(found: Detections) -> str:
+    rows = np.column_stack([to_xywh(found.boxes), found.scores, found.labels + 1]).tolist()
+    return "".join("{:.2f},{:.2f},{:.2f},{:.2f},{:.6f},{:.0f},-1,-1\n".format(*r) for r in rows)
+
+
+def read_rows(path: Path, last_category: int = 11) -> np.ndarray:
+    """(N, 6): each row up to its category. Blank lines and trailing commas are allowed."""
+    lines = [line.rstrip(", \t\x1a") for line in read_lines(path)]
+    filled = [line for line in lines if line]
+    if not filled:
+        return np.zeros((0, 6))
+    try:
+        return _parse(filled, last_category)
+    except ValueError:
+        pass  # go through the rows one by one, to name the first that is wrong
+    for number, line in enumerate(lines, start=1):
+        try:
+            if line:
+                _parse([line], last_category)
+        except ValueError as error:
+            raise UserError(f"{path}, line {number}: {error}, but got {line[:80]!r}.") from None
+    raise AssertionError("rows that parse alone also parse together")
+
+
+def _parse(lines: list[str], last_category: int) -> np.ndarray:
+    expected = f"expected eight numbers with commas between them ({_ROW})"
+    try:
+        table = np.loadtxt(lines, _COLUMNS, delimiter=",", ndmin=1, comments=None, quotechar='"')
+    except ValueError:
+        raise ValueError(expected) from None
+    rows = table["used"].copy()
+    if len(rows) != len(lines) or not np.isfinite(rows).all():
+        raise ValueError(expected)
+    if (rows[:, 2:4] < 0).any():
+        raise ValueError("width and height cannot be negative")
+    if (rows[:, 5] != rows[:, 5].round().clip(0, last_category)).any():
+        raise ValueError(
+            f"the sixth number, the category, is a whole one from 0 to {last_category}"
+        )
+    return rows

@@ -1,0 +1,242 @@
+"""VOC's XML labels, as PASCAL's download or as labelling tools export them, and its result files.
+
+VOC counts pixels from 1 and includes both ends, so its (xmin, xmax) is our (x1 + 1, x2).
+"""
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from urllib.parse import quote
+from xml.etree import ElementTree
+
+import numpy as np
+
+from ..core.detections import Detections
+from ..core.images import IMAGE_SUFFIXES, image_size_wh
+from ..core.records import Record
+from ..errors import UserError
+from .layout import Findings, Layout, class_name
+from .pairing import NO_IMAGE, place, read_pairs, stated_size
+from .reading import Tree, composed, files_by_stem, opening, read_bytes, read_lines, until_edited
+from .splits import by_split
+
+CLASSES = (
+    *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
+    *("diningtable", "dog", "horse", "motorbike", "person", "pottedplant", "sheep", "sofa"),
+    *("train", "tvmonitor"),
+)
+_FROM_ONE = np.array([1, 1, 0, 0])
+_NAME_LISTS = ("labelmap.txt", "classes.txt", "predefined_classes.txt")
+_YEARS = ("VOC2007", "VOC2012")
+LabelReader = Callable[[Path, Path | None], Record]
+
+
+def _year(image_list: Path) -> str:
+    return image_list.resolve().parents[2].name
+
+
+def _lists(root: Path, tree: Tree) -> list[Path]:
+    """The image lists of ImageSets/Main, but for those of one class, such as car_train.txt."""
+    if root.is_file():
+        return [root] if root.parent.name == "Main" else []
+    found = [p for p in tree.files({".txt"}) if p.parts[-3:-1] == ("ImageSets", "Main")]
+    found = [path for path in found if _year(path) in _YEARS] or found
+    stems = {path.stem for path in found}
+    return [p for p in found if "_" not in p.stem or p.stem.rpartition("_")[2] not in stems]
+
+
+def evidence(root: Path, tree: Tree) -> list[Path]:
+    labels = tree.files({".xml"}, each=3) if root.is_dir() else []
+    found = [path for path in labels if re.search(rb"<annotation[\s>]", opening(path, 999))]
+    return _lists(root, tree) or found
+
+
+def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
+    lists = _lists(root, tree)
+    tree = Tree(root.parents[2]) if root.is_file() else tree
+    labels, stated, used = tree.files({".xml"}), _stated_classes(tree), set()
+    in_years = any(_year(path) in _YEARS for path in lists)
+    for path in labels:
+        with findings.guard():
+            used.update(_parse(path)[1])
+        if in_years and not stated and used == set(CLASSES):
+            break  # PASCAL's own, with no need to read its 20,000 files
+    lowered = {name.lower() for name in used}
+    is_pascal = lowered <= set(CLASSES) if in_years else bool(lists) and lowered == set(CLASSES)
+    is_pascal &= not stated
+    stated = [name for name in stated if name != "background" or name in used]
+    classes = CLASSES if is_pascal else tuple(dict.fromkeys([*stated, *sorted(used)]))
+    read = partial(read_labels, classes=classes, findings=findings)
+    splits: dict[str, Callable[[], list[Record]]] = {}
+    for name in dict.fromkeys(path.stem for path in lists):
+        # Training takes in every year. The rest come from the first, so `test` is VOC07's.
+        paths = [path for path in lists if path.stem == name]
+        paths = paths[: 1 if is_pascal and not name.startswith("train") else None]
+        splits[name] = partial(_read_lists, paths, read, findings, is_pascal)
+    if is_pascal:
+        return Layout(
+            classes, splits, "voc", ("trainval", "test") if root.is_dir() else ("train", "val")
+        )
+    images = tree.files(IMAGE_SUFFIXES)
+    for name, paths in by_split([] if lists else images or labels, tree.root).items():
+        if images:
+            splits[name] = partial(read_pairs, paths, ".xml", read, findings, False)
+        else:
+            splits[name] = partial(_read_alone, paths, read)
+    return Layout(classes, splits)
+
+
+def _read_alone(paths: list[Path], read: LabelReader) -> list[Record]:
+    """Labels with no images can still be scored against."""
+    return [read(path, None) for path in paths]
+
+
+def _stated_classes(tree: Tree) -> list[str]:
+    """CVAT's and LabelImg's lists give the classes an order. CVAT's rows are `name:colour::`."""
+    paths = [f / name for f, names in tree.folders.items() for name in _NAME_LISTS if name in names]
+    lines = [line.strip() for line in (read_lines(paths[0]) if paths else ())]
+    names = [re.sub(r":[\d,]*:[^:]*:[^:]*$", "", line) for line in lines if line[:1] not in "#"]
+    return list(map(composed, names))
+
+
+def _by_name(folder: Path, suffixes: frozenset[str]) -> dict[str, Path]:
+    """CVAT keeps the folders that the images were in, and lists them."""
+    return {
+        composed((inner.relative_to(folder) / stem).as_posix()): path
+        for inner in Tree(folder).folders
+        for stem, path in files_by_stem(inner, suffixes).items()
+    }
+
+
+def _read_lists(
+    paths: list[Path], read: LabelReader, findings: Findings, is_pascal: bool
+) -> list[Record]:
+    records = []
+    for path in paths:
+        year = path.absolute().parents[2]
+        images = _by_name(year / "JPEGImages", IMAGE_SUFFIXES)
+        labels = _by_name(year / "Annotations", frozenset({".xml"}))
+        lines = enumerate(map(str.strip, read_lines(path)), start=1)
+        numbered = {composed(name): number for number, name in lines if name}
+        labelled = not labels.keys().isdisjoint(numbered)
+        for name, number in numbered.items():
+            image, where = images.get(name), f"{path}, line {number}"
+            with findings.guard():
+                if image is None and (images or not labelled):
+                    if is_pascal:
+                        raise UserError(f"{where}: {name!r} has no image in JPEGImages.")
+                    findings.note(NO_IMAGE, where)
+                elif name in labels:
+                    records.append(read(labels[name], image))
+                elif labelled and (is_pascal or image is None):
+                    raise UserError(f"{where}: {name!r} has no XML file in Annotations.")
+                elif image:
+                    findings.note("images without a label file, taken as empty", image, labelled)
+                    records.append(Record(name, image, image_size_wh(image), labelled=labelled))
+    return records
+
+
+def read_labels(
+    path: Path, image: Path | None, classes: Sequence[str], findings: Findings
+) -> Record:
+    record, names = _parse(path)
+    names = [name if name in classes else name.lower() for name in names]
+    for number, name in enumerate(names, start=1):
+        if name not in classes:
+            raise UserError(f"{path}, object {number}: {name!r} is not in {', '.join(classes)}.")
+    labels = list(map(classes.index, names))
+    return place(replace(record, labels=np.array(labels, int)), image, path, findings)
+
+
+@until_edited
+def _parse(path: Path) -> tuple[Record, list[str]]:
+    """A record that lacks its labels, and its objects' class names."""
+    try:
+        annotation = ElementTree.fromstring(read_bytes(path).lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{path} is not valid XML: {error}.") from error
+    if annotation.tag != "annotation":
+        raise UserError(f"{path}: expected an <annotation>, but got <{annotation.tag}>.")
+    rows, names = [], []
+    # Direct children only: a person's <part> elements have names and boxes of their own.
+    for number, item in enumerate(annotation.findall("object"), start=1):
+        try:
+            names.append(class_name(item.findtext("name", "")))
+            rows.append(_parse_object(item))
+        except ValueError as error:
+            raise UserError(f"{path}, object {number}: {error}.") from None
+    table = np.array(rows, dtype=float).reshape(-1, 5)
+    size = stated_size(annotation.findtext("size/width"), annotation.findtext("size/height"))
+    boxes, ignored = table[:, :4] - _FROM_ONE, table[:, 4] != 0
+    return Record(composed(path.stem), None, size, boxes, ignored=ignored), names
+
+
+def _parse_object(item: ElementTree.Element) -> list[float]:
+    difficult = item.findtext("difficult", "").strip().lower() or "0"
+    if difficult not in ("0", "1", "false", "true", "unspecified"):
+        raise ValueError(f"<difficult> is 0 or 1, but got {difficult!r}")
+    box = _parse_box([item.findtext(f"bndbox/{k}", "") for k in ("xmin", "ymin", "xmax", "ymax")])
+    return [*box, difficult in ("1", "true")]
+
+
+def _parse_box(fields: Sequence[str]) -> list[float]:
+    try:
+        x1, y1, x2, y2 = map(float, fields)
+        if math.isfinite(x1 + y1 + x2 + y2) and x1 <= x2 + 1 and y1 <= y2 + 1:
+            return [x1, y1, x2, y2]
+    except ValueError:
+        pass
+    raise ValueError(f"a box is four numbers with xmin ≤ xmax and ymin ≤ ymax, but got {fields}")
+
+
+def read_results(
+    folder: Path, names: Sequence[str], classes: Sequence[str] = CLASSES
+) -> list[Detections]:
+    """Read one `..._<class>.txt` a class, whose rows are `image score xmin ymin xmax ymax`."""
+    files = files_by_stem(folder, {".txt"})
+    rows: dict[str, list[list[float]]] = {name: [] for name in names}
+    for label, category in enumerate(classes):
+        ending = f"_{quote(category, safe=' ')}"
+        paths = [path for stem, path in files.items() if f"_{stem}".endswith(ending)]
+        paths = [path for path in paths if path.stem == f"comp4_det_test{ending}"] or paths
+        if len(paths) != 1:
+            raise UserError(
+                f"{folder} needs one file named like comp4_det_test_{category}.txt, but has "
+                f"{len(paths)}. A class with no detections needs an empty file."
+            )
+        for number, line in enumerate(read_lines(paths[0]), start=1):
+            try:
+                if line.strip():
+                    name, row = _parse_result(line)
+                    rows[name].append([*row, label])
+            except ValueError as error:
+                raise UserError(f"{paths[0]}, line {number}: {error}.") from None
+            except KeyError as name:
+                raise UserError(f"{paths[0]}, line {number}: {name} is not in the split.") from None
+    tables = (np.array(rows[name], dtype=float).reshape(-1, 6) for name in names)
+    return [Detections(t[:, :4] - _FROM_ONE, t[:, 4], t[:, 5].astype(int)) for t in tables]
+
+
+def _parse_result(line: str) -> tuple[str, list[float]]:
+    fields = line.strip().rsplit(maxsplit=5)
+    if len(fields) != 6 or not math.isfinite(score := float(fields[1])):
+        raise ValueError(f"expected `image score xmin ymin xmax ymax`, but got {line[:80]!r}")
+    return fields[0], [*_parse_box(fields[2:]), score]
+
+
+def format_results(
+    found: dict[str, Detections], classes: Sequence[str] = CLASSES
+) -> dict[str, str]:
+    """File names and their text, as the devkit takes them."""
+    lines: list[list[str]] = [[] for _ in classes]
+    for name, rows in found.items():
+        table = np.column_stack([rows.scores, rows.boxes + _FROM_ONE]).tolist()
+        for label, row in zip(rows.labels, table, strict=True):
+            lines[label].append("{} {:.6f} {:.2f} {:.2f} {:.2f} {:.2f}\n".format(name, *row))
+    return {
+        f"comp4_det_test_{quote(category, safe=' ')}.txt": "".join(text)
+        for category, text in zip(classes, lines, strict=True)
+    }

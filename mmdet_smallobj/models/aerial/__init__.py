@@ -1,0 +1,1 @@
+"""Our own detector for aerial images, which is trained on crops."""

@@ -1,0 +1,1 @@
+"""MANet, and the SSD that it is built on."""

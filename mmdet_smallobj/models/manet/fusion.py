@@ -1,0 +1,133 @@
+"""MANet: fusion attention between the levels of an SSD.
+
+A target level X attends over its own N = HW positions. The other levels supply only the values.
+"""
+
+from collections.abc import Sequence
+
+import torch
+import torch.nn.functional as F
+from mmengine.model import BaseModule
+from mmengine.registry import MODELS
+from torch import Tensor, nn
+
+from ...errors import UserError
+from ...ops.attention import attend
+from ..layers import AnyBatchNorm, relu_conv
+
+
+def split_width(channels: int, parts: int) -> list[int]:
+    """Share channels out in units of eight. The first parts, the finer sources, get the rest."""
+    units, odd = divmod(channels, 8)
+    widths = [8 * (units // parts + (i < units % parts)) for i in range(parts)]
+    return [widths[0] + odd, *widths[1:]]
+
+
+class Values(nn.Module):
+    """α·Y, where Y = ReLU(BN(1×1(the sources, resized and concatenated))) and α starts at 0."""
+
+    def __init__(self, source_channels: Sequence[int], channels: int) -> None:
+        super().__init__()
+        self.source_channels = list(source_channels)
+        self.conv = nn.Conv2d(sum(source_channels), channels, 1, bias=False)
+        self.bn = AnyBatchNorm(channels)
+        self.weight = nn.Parameter(torch.zeros(1))  # α
+
+    def forward(self, sources: Sequence[Tensor], size_hw: Sequence[int]) -> Tensor:
+        kernels = self.conv.weight.split(self.source_channels, dim=1)
+        parts = [_project(u, k, size_hw) for u, k in zip(sources, kernels, strict=True)]
+        y = self.bn(sum(parts[1:], parts[0])).relu_()
+        return self.weight.to(y.dtype) * y
+
+
+def _pointwise(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
+    """A 1×1 convolution. At these widths a matrix product is faster, above all backward."""
+    return F.linear(x.permute(0, 2, 3, 1), kernel.flatten(1), bias).permute(0, 3, 1, 2)
+
+
+def _project(source: Tensor, kernel: Tensor, size_hw: Sequence[int]) -> Tensor:
+    """A 1×1 convolution commutes with bilinear resizing, so it runs on the smaller map."""
+    if source.shape[2] > size_hw[0]:
+        return _pointwise(F.interpolate(source, size_hw, mode="bilinear"), kernel)
+    return F.interpolate(_pointwise(source, kernel), size_hw, mode="bilinear")
+
+
+class FusionAttention(nn.Module):
+    """Fuses one target level with its sources. All heads share the target's attention map."""
+
+    def __init__(
+        self, channels: int, source_channels: Sequence[int], variant: str, reduction: int
+    ) -> None:
+        super().__init__()
+        self.variant = variant
+        self.key = relu_conv(channels, channels // reduction, 1)  # the paper's F
+        self.query = relu_conv(channels, channels // reduction, 1)  # the paper's G
+        n = len(source_channels)
+        if variant == "a":
+            self.heads = nn.ModuleList([Values(source_channels, channels)])
+        else:
+            widths = [channels] * n if variant == "b" else split_width(channels, n)
+            self.heads = nn.ModuleList(
+                Values([c], width) for c, width in zip(source_channels, widths, strict=True)
+            )
+
+    def forward(self, x: Tensor, sources: Sequence[Tensor]) -> Tensor:
+        inputs = [sources] if self.variant == "a" else [[source] for source in sources]
+        values = [head(u, x.shape[2:]) for head, u in zip(self.heads, inputs, strict=True)]
+        query, key = (
+            m.norm(_pointwise(x, m.conv.weight, m.conv.bias)).relu_()
+            for m in (self.query, self.key)
+        )
+        v = attend(query, key, torch.cat(values, dim=1))
+        return (torch.cat([x] * len(values), dim=1) if self.variant == "b" else x) + v
+
+
+@MODELS.register_module()
+class MANetNeck(BaseModule):
+    """Fuses each target level with the source levels other than itself. The rest pass through.
+
+    Args:
+        in_channels: the width of each level, finest first.
+        variant: "a" has one head over all sources. "b" has a full-width head for each source and
+            concatenates the results, which widens the level. "c" has a narrow head for each.
+        target_levels: the levels that are fused.
+        source_levels: the levels that they draw on, always as they were before fusion.
+        reduction: keys and queries are this many times narrower than their level.
+
+    Attributes:
+        out_channels: the width of each output, which the head must take.
+    """
+
+    def __init__(
+        self,
+        in_channels: Sequence[int],
+        variant: str = "c",
+        target_levels: Sequence[int] = (0, 1, 2, 3),
+        source_levels: Sequence[int] = (0, 1, 2, 3),
+        reduction: int = 1,
+    ) -> None:
+        super().__init__()
+        if variant not in ("a", "b", "c"):
+            raise UserError(f"MANetNeck's variant is 'a', 'b' or 'c', but got {variant!r}.")
+        if not {*target_levels, *source_levels} <= set(range(len(in_channels))):
+            raise UserError(
+                f"MANetNeck's levels run from 0 to {len(in_channels) - 1}, but got "
+                f"target_levels={target_levels} and source_levels={source_levels}."
+            )
+        self.out_channels = list(in_channels)
+        self.sources: dict[int, list[int]] = {}
+        self.levels = nn.ModuleDict()
+        for target in sorted(set(target_levels)):
+            if sources := sorted(set(source_levels) - {target}):
+                widths = [in_channels[source] for source in sources]
+                self.sources[target] = sources
+                self.levels[str(target)] = FusionAttention(
+                    in_channels[target], widths, variant, reduction
+                )
+                self.out_channels[target] *= len(sources) if variant == "b" else 1
+
+    def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        outputs = list(inputs)
+        for target, sources in self.sources.items():
+            outputs[target] = self.levels[str(target)](inputs[target], [inputs[s] for s in sources])
+        return tuple(outputs)

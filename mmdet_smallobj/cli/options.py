@@ -10,8 +10,14 @@ from ..errors import UserError
 def add_format_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data-format",
-        choices=["coco", "yolo", "voc", "visdrone"],
+        metavar="NAME",
         help="which labels to read, where the dataset has them in several formats",
+    )
+    parser.add_argument(
+        "--ignore-classes",
+        nargs="+",
+        metavar="NAME",
+        help="labels that are neither objects nor background, such as DontCare",
     )
 
 
@@ -48,7 +54,10 @@ def settings_from(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, 
         raise UserError(f"--cfg-options takes KEY=VALUE pairs, but got {bad[0]!r}.")
     parsed = argparse.Namespace()
     DictAction([], "settings")(None, parsed, args.cfg_options)
-    data = {key: vars(args)[key] for key in ("data", "data_format", "train_split", "val_split")}
+    data = {
+        key: vars(args)[key]
+        for key in ("data", "data_format", "ignore_classes", "train_split", "val_split")
+    }
     return parsed.settings | {k: value for k, value in (data | flags).items() if value is not None}
 
 

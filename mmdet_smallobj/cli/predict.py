@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         choices=["visdrone", "coco", "yolo", "voc"],
         help="default: visdrone or voc for a model with that dataset's classes, or else coco",
     )
-    parser.add_argument("--score-thr", type=float, default=0.25, help="0.25; for scoring, 0.001")
+    parser.add_argument("--score-thr", type=float, help="default: the model's own")
     parser.add_argument("--config", help="for a checkpoint from elsewhere, or with your modules")
     parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     parser.add_argument("--no-pictures", action="store_true", help="write the result files only")

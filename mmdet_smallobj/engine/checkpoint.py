@@ -12,6 +12,7 @@ from mmengine import Config
 from mmengine.runner import CheckpointLoader
 from torch import Tensor, nn
 
+from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
 from ..models.rfpn_csma.csma import undo_shuffles
@@ -42,6 +43,18 @@ def inference_config(cfg: Config) -> dict[str, Any]:
         "model": cfg.model,
         "pipeline": innermost_dataset(loader).get("pipeline") if loader else None,
     }
+
+
+def model_record(
+    cfg: Config, model: nn.Module, classes: tuple[str, ...], thresholds: Thresholds | None
+) -> dict[str, Any]:
+    """A checkpoint's entries that say how to build and use the model."""
+    return {"inference": inference_config(cfg)}
+
+
+def stored_thresholds(checkpoint: dict[str, Any]) -> Thresholds | None:
+    """Those that validation chose for these weights, if it did."""
+    return None
 
 
 def save(checkpoint: dict[str, Any], path: Path) -> None:

@@ -9,6 +9,7 @@ from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
 from ..errors import UserError
+from ..evaluation.metrics import thresholds_from
 from ..files import replacing
 from . import checkpoint
 
@@ -37,7 +38,10 @@ class ResultsHook(Hook):
         if runner.is_training and score >= self.best:
             self.best = score
             meta = {"epoch": runner.epoch, "iter": runner.iter, "score": score}
-            runner.save_checkpoint(runner.work_dir, "best.pth", save_optimizer=False, meta=meta)
+            thresholds = thresholds_from(runner.val_evaluator)
+            runner.save_checkpoint(
+                runner.work_dir, "best.pth", save_optimizer=False, meta=meta, thresholds=thresholds
+            )
 
     @master_only
     def after_test_epoch(self, runner: Any, metrics: dict[str, float]) -> None:

@@ -126,7 +126,8 @@ def test(
     if ours and ours[0].outcome:
         page = Path(cfg.work_dir, "report.html")
         title = f"{cfg.load_from} on the {dataset.get('split', 'test')} split"
-        write_errors_page(page, title, *ours[0].outcome)
+        thresholds = checkpoint.stored_thresholds(checkpoint.load(cfg.load_from))
+        write_errors_page(page, title, *ours[0].outcome, thresholds)
         print_log(f"The report is {page}.", "current")
     return scores
 

@@ -16,6 +16,7 @@ from torch import nn
 
 from .. import __version__
 from ..compat import cpu_distributed
+from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
 from ..models.weights import carry_classes
@@ -177,6 +178,7 @@ class SmallObjRunner(Runner):
         file_client_args: Any = None,
         save_optimizer: bool = True,
         meta: dict[str, Any] | None = None,
+        thresholds: Thresholds | None = None,
         **unused: Any,
     ) -> None:
         """Without the optimiser a run cannot resume, so all other training state goes with it."""
@@ -190,7 +192,7 @@ class SmallObjRunner(Runner):
                 "split": innermost_dataset(self.cfg.train_dataloader).get("split"),
                 **(meta or {}),
             },
-            "inference": checkpoint.inference_config(self.cfg),
+            **checkpoint.model_record(self.cfg, self.detector, self._classes, thresholds),
             "state_dict": self.detector.state_dict(),
         }
         self.call_hook("before_save_checkpoint", checkpoint=content)

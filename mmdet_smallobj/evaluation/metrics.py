@@ -10,6 +10,7 @@ from mmengine.registry import METRICS
 
 from ..core.detections import Detections
 from ..core.records import Record
+from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..formats import writers
 from . import protocols, summary
@@ -92,3 +93,8 @@ class DenseCocoMetric(ProtocolMetric):
     """COCO's metrics, without its limit of 100 detections."""
 
     protocol = "coco"
+
+
+def thresholds_from(evaluator: Any) -> Thresholds | None:
+    """Chosen on the latest evaluation, if one of our metrics has scored it."""
+    return None

@@ -84,7 +84,10 @@ def _named_apart(records: list[Record]) -> list[Record]:
 
 
 def open_dataset(
-    root: str | Path, data_format: str | None = None, findings: Findings | None = None
+    root: str | Path,
+    data_format: str | None = None,
+    findings: Findings | None = None,
+    ignore_classes: Sequence[str] = (),
 ) -> Dataset:
     root, findings = Path(root), findings or Findings()
     if not root.exists():

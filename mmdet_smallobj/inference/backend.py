@@ -1,23 +1,40 @@
 """A loaded model, whichever file and runtime it comes from."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
+from ..core.description import Description
 from ..core.detections import Detections
-from ..core.framing import Letterbox, Network
-from ..core.selection import Selection
-from ..core.tiling import Tiling
+from ..core.framing import Network
+from ..errors import UserError
 
 
 @dataclass(frozen=True)
 class Backend:
-    """A network, with what comes before and after it."""
+    """A network, and the description of what comes before and after it."""
 
-    framing: Letterbox | Tiling
+    description: Description
     network: Network
-    selection: Selection
-    classes: tuple[str, ...]
 
     def __call__(self, image: np.ndarray) -> Detections:
-        return self.framing.detect(image, self.network, self.selection)
+        """What the model finds in (H, W, 3) BGR bytes, best first."""
+        assert self.description.framing
+        return self.description.framing.detect(image, self.network, self.description.selection)
+
+
+def open_backend(
+    weights: str | Path, config: str | Path | None, score_thr: float | None, device: str | None
+) -> Backend:
+    """Open a checkpoint or an export. Only the first imports torch."""
+    score_thr = 0.25 if score_thr is None else score_thr
+    if Path(weights).suffix.lower() != ".onnx":
+        from .torch_backend import open_checkpoint
+
+        return open_checkpoint(weights, config, score_thr, device)
+    if config is not None or device not in (None, "cpu"):
+        raise UserError(f"{weights} is an export, which takes no config and runs on the CPU.")
+    from .onnx_backend import open_export
+
+    return open_export(Path(weights), score_thr)

@@ -11,6 +11,7 @@ import numpy as np
 from ..core.detections import Detections
 from ..core.images import as_bgr, read_image
 from ..errors import UserError
+from .backend import open_backend
 from .sources import Video, find_files, is_video
 
 Source = str | Path | np.ndarray
@@ -40,7 +41,7 @@ class Detector:
     Args:
         weights: a checkpoint, or an `.onnx` file from `smallobj export`, which needs no torch.
         config: its config, for a checkpoint from elsewhere or one with modules of your own.
-        score_thr: detections below this score are left out.
+        score_thr: one threshold for all classes, in place of the model's own.
         device: by default a GPU, if there is one. An export runs on the CPU.
 
     Attributes:
@@ -51,22 +52,11 @@ class Detector:
         self,
         weights: str | Path,
         config: str | Path | None = None,
-        score_thr: float = 0.25,
+        score_thr: float | None = None,
         device: str | None = None,
     ) -> None:
-        if not 0 <= score_thr <= 1:
-            raise UserError(f"The score threshold is between 0 and 1, but got {score_thr}.")
-        if Path(weights).suffix.lower() != ".onnx":
-            from .torch_backend import open_checkpoint
-
-            self.backend = open_checkpoint(weights, config, score_thr, device)
-        elif config is not None or device not in (None, "cpu"):
-            raise UserError(f"{weights} is an export, which takes no config and runs on the CPU.")
-        else:
-            from .onnx_backend import open_export
-
-            self.backend = open_export(Path(weights), score_thr)
-        self.classes = self.backend.classes
+        self.backend = open_backend(weights, config, score_thr, device)
+        self.classes = self.backend.description.classes
 
     def __call__(self, image: Source) -> Detections:
         """Detect in one image file, or in an array in OpenCV's order: grey, BGR or BGRA."""

@@ -38,7 +38,9 @@ def export(
     if int8_data is not None:
         from .quantise import Quantiser
 
-        quantiser = Quantiser(int8_data, data_format, backend.classes)  # finds mistakes early
+        quantiser = Quantiser(
+            int8_data, data_format, backend.description.classes
+        )  # finds mistakes early
     model = _trace(backend)
     onnx.helper.set_model_props(model, {METADATA_KEY: describe(backend)})
     with replacing(out) as partial:
@@ -52,8 +54,11 @@ def export(
 def _probes(backend: Backend) -> list[np.ndarray]:
     """Smooth noise, in two shapes where the model takes any. The first is no special case."""
     shapes = [(2, 352, 416), (1, 96, 608)]
-    if isinstance(backend.framing, Stretch):
-        shapes = [(batch, backend.framing.size, backend.framing.size) for batch in (2, 1)]
+    if isinstance(backend.description.framing, Stretch):
+        shapes = [
+            (batch, backend.description.framing.size, backend.description.framing.size)
+            for batch in (2, 1)
+        ]
     noise = np.random.default_rng(0).integers(256, size=(2, 48, 48, 3), dtype=np.uint8)
     return [np.stack([cv2.resize(x, (w, h)) for x in noise[:n]]) for n, h, w in shapes]
 
@@ -61,7 +66,7 @@ def _probes(backend: Backend) -> list[np.ndarray]:
 def _trace(backend: Backend) -> Any:
     """By torch's older exporter, which takes seconds where `torch.export` takes up to a minute."""
     assert isinstance(backend.network, DenseNetwork)
-    sides = {} if isinstance(backend.framing, Stretch) else {1: "height", 2: "width"}
+    sides = {} if isinstance(backend.description.framing, Stretch) else {1: "height", 2: "width"}
     axes = dict.fromkeys(("boxes", "scores"), {0: "batch", 1: "candidates"})  # noqa: RUF024
     file: Any = io.BytesIO()
     # It warns wherever a shape might get fixed. `_compare` finds out whether one did.

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ..core.description import Description
 from ..core.framing import Letterbox, Stretch
 from ..core.selection import Selection
+from ..core.thresholds import Thresholds
 from ..core.tiling import Tiling
 from ..errors import UserError
 from . import runtimes
@@ -27,9 +29,12 @@ def describe(backend: Backend) -> str:
     return json.dumps(
         {
             "format_version": FORMAT_VERSION,
-            "classes": backend.classes,
-            "framing": {"kind": type(backend.framing).__name__, **asdict(backend.framing)},
-            "selection": asdict(backend.selection),
+            "classes": backend.description.classes,
+            "framing": {
+                "kind": type(backend.description.framing).__name__,
+                **asdict(backend.description.framing),
+            },
+            "selection": asdict(backend.description.selection),
         }
     )
 
@@ -80,4 +85,7 @@ def open_export(path: Path, score_thr: float) -> Backend:
         classes = tuple(map(str, stored["classes"]))
     except (RuntimeError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is not a whole file from `smallobj export`.") from error
-    return Backend(framing, OpenVINONetwork(core, model), selection, classes)
+    description = Description(
+        classes, framing, selection, Thresholds.given(score_thr, len(classes))
+    )
+    return Backend(description, OpenVINONetwork(core, model))

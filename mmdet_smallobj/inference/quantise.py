@@ -69,11 +69,13 @@ class Quantiser:
 
     def _inputs(self, backend: Backend) -> Iterator[dict[str, np.ndarray]]:
         for record in self.calibration:
-            image = backend.framing.prepare(read_image(record.image))[0]
+            image = backend.description.framing.prepare(read_image(record.image))[0]
             yield {"images": np.ascontiguousarray(image[None, :_LONGEST_SIDE, :_LONGEST_SIDE])}
 
     def _score(self, backend: Backend) -> tuple[str, float]:
         records = tqdm(self.scored, unit="image", disable=None, leave=False)
         found = [backend(read_image(record.image)) for record in records]
-        scores = protocols.score(self.protocol, self.scored, found, backend.classes, False)
+        scores = protocols.score(
+            self.protocol, self.scored, found, backend.description.classes, False
+        )
         return next(iter(summary.flatten(self.protocol, scores).items()))

@@ -16,9 +16,11 @@ from mmengine.dataset import Compose
 from mmengine.device import get_device
 from mmengine.registry import DATASETS, MODELS
 
+from ..core.description import Description
 from ..core.detections import Detections
 from ..core.framing import Letterbox, Stretch
 from ..core.selection import Selection
+from ..core.thresholds import Thresholds
 from ..core.tiling import Tiling
 from ..engine import checkpoint
 from ..engine.config import config_mistakes, read_config
@@ -97,7 +99,10 @@ def open_checkpoint(
         model.to(memory_format=torch.channels_last)
         if not exportable and model.data_preprocessor.device.type == "cpu":
             fuse_activations(model)
-    return Backend(framing, DenseNetwork(model), selection, classes)
+    description = Description(
+        classes, framing, selection, Thresholds.given(score_thr, len(classes))
+    )
+    return Backend(description, DenseNetwork(model))
 
 
 def _framing(model: Any, steps: list[dict[str, Any]]) -> Letterbox | Tiling | None:

@@ -11,6 +11,7 @@ from ..core.detections import Detections
 from ..core.drawing import draw
 from ..core.images import read_image
 from ..core.records import Record
+from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..evaluation import summary
 from ..evaluation.diagnosis import KINDS, RIGHT, SIZE_EDGES, Diagnosis, diagnose, f1
@@ -38,6 +39,7 @@ def write_errors_page(
     classes: Sequence[str],
     protocol: str,
     scores: dict[str, Any],
+    thresholds: Thresholds | None = None,
 ) -> None:
     found = diagnose(records, results, len(classes))
     threshold, best, precision, recall = found.best_f1()

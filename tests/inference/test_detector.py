@@ -1,22 +1,15 @@
-import json
 import shutil
 
 import cv2
 import numpy as np
 import pytest
-import torch
 from PIL import Image
 
 from mmdet_smallobj import Detector, UserError
 from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.core.drawing import draw
-from mmdet_smallobj.formats.writers import WRITERS, Result
 from mmdet_smallobj.inference.folders import predict_to_folder
-from mmdet_smallobj.inference.folding import fold_batch_norms
 from mmdet_smallobj.inference.sources import Video
-from mmdet_smallobj.inference.torch_backend import PipelineBackend
-from mmdet_smallobj.models import RFPN, MANetNeck
-from tests.helpers import REPO, perturb
 
 FOUND = Detections(np.array([[10, 20, 30, 60.0]]), np.array([0.5]), np.array([1]))
 
@@ -58,90 +51,6 @@ def test_files_as_cameras_and_editors_save_them(detector, photo, tmp_path):
 def test_another_kind_of_image_is_an_error(detector, image):
     with pytest.raises(UserError, match="BGR"):
         detector(image)
-
-
-def test_format_version_1_still_opens():
-    folder = REPO / "tests/stored"
-    found = Detector(folder / "version1.pth", score_thr=0.001)(folder / "scene.png")[:5]
-    expected = json.loads((folder / "version1.json").read_text())
-    assert found.boxes == pytest.approx(np.array(expected["boxes"]), abs=0.05)
-    assert found.scores == pytest.approx(expected["scores"], abs=1e-3)
-    assert found.labels.tolist() == expected["labels"]
-
-
-def edited(trained, tmp_path, edit):
-    content = torch.load(trained / "best.pth", weights_only=True)
-    edit(content)
-    torch.save(content, tmp_path / "edited.pth")
-    return tmp_path / "edited.pth"
-
-
-@pytest.mark.parametrize(
-    "part, settings",
-    [
-        ("neck", {"type": "subprocess.Popen", "args": ["true"]}),
-        ("neck", {"type": "mmdet.CameraMotionCompensation", "warp_mode": "1 / 0"}),
-        ("neck", {"type": "mmdet.KnowledgeDistillationSingleStageDetector"}),
-        ("neck", {"type": "RandomResize", "resize_type": "subprocess.Popen"}),
-        ("neck", {"_scope_": "this"}),
-        ("test_cfg", {"nms": {"type": "1 / 0"}}),
-    ],
-)
-def test_a_stored_config_cannot_run_code(trained, tmp_path, part, settings):
-    path = edited(trained, tmp_path, lambda c: c["inference"]["model"][part].update(settings))
-    with pytest.raises(UserError, match="may not build"):
-        Detector(path)
-
-
-@pytest.mark.parametrize(
-    "edit, message",
-    [
-        (lambda content: content.update(format_version=2), "Upgrade"),
-        (lambda content: content.pop("inference"), "--config"),
-        (lambda content: content["state_dict"].popitem(), "does not fit"),
-    ],
-)
-def test_a_checkpoint_that_cannot_be_used_says_why(trained, tmp_path, edit, message):
-    with pytest.raises(UserError, match=message):
-        Detector(edited(trained, tmp_path, edit))
-
-
-def test_bare_weights_with_a_config(detector, trained, photo, tmp_path):
-    torch.save(torch.load(trained / "best.pth")["state_dict"], tmp_path / "bare.pth")
-    other = Detector(tmp_path / "bare.pth", config=trained / "demo.py", score_thr=0.05)
-    assert other.classes == detector.classes
-    assert other(photo).boxes == pytest.approx(detector(photo).boxes)
-
-
-@pytest.mark.parametrize(
-    "build",
-    [
-        lambda: RFPN([24, 48, 96], cem={"type": "CEM"}),
-        lambda: MANetNeck([24, 48, 96], "c", [0, 1], [0, 1, 2]),
-    ],
-)
-def test_folding_batch_norms_keeps_the_outputs(build):
-    neck = perturb(build())
-    inputs = [torch.randn(2, c, side, side) for c, side in ((24, 8), (48, 4), (96, 2))]
-    neck(inputs)  # moves the running statistics
-    expected, before = neck.eval()(inputs), len(neck.state_dict())
-    fold_batch_norms(neck)
-    assert len(neck.state_dict()) < before
-    torch.testing.assert_close(neck(inputs), expected, atol=1e-4, rtol=1e-4)
-
-
-def test_each_format_on_one_box():
-    def write(name):
-        return WRITERS[name]([Result("a", "a.jpg", (100, 200), FOUND)], ["x", "../y"])
-
-    assert write("visdrone") == {"a.txt": "10.00,20.00,20.00,40.00,0.500000,2,-1,-1\n"}
-    assert write("yolo") == {"a.txt": "1 0.200000 0.200000 0.200000 0.200000 0.500000\n"}
-    assert write("voc") == {
-        "comp4_det_test_x.txt": "",
-        "comp4_det_test_..%2Fy.txt": "a 0.500000 11.00 21.00 30.00 60.00\n",
-    }
-    (row,) = json.loads(write("coco")["detections.json"])["annotations"]
-    assert (row["bbox"], row["category_id"], row["image_id"]) == ([10, 20, 20, 40], 2, 1)
 
 
 def test_drawing_outlines_the_box_and_leaves_the_image_alone():
@@ -202,12 +111,3 @@ def test_broken_videos_are_reported_after_the_rest(detector, photo, tmp_path):
         names.extend(p.name for p in detector.predict(tmp_path))
     assert set(names) == {"a", "d[1]"}
     assert [p.name for p in detector.predict(tmp_path / "d[1].jpg")] == ["d[1]"]
-
-
-def test_another_pipeline_is_run_as_its_config_says(detector, trained, photo, tmp_path):
-    def pad_only(content):
-        content["inference"]["pipeline"][1:3] = [{"type": "mmdet.Resize", "scale_factor": 1.0}]
-
-    other = Detector(edited(trained, tmp_path, pad_only), score_thr=0.05)
-    assert isinstance(other.backend, PipelineBackend)
-    assert other(photo).boxes == pytest.approx(detector(photo).boxes, abs=0.01)

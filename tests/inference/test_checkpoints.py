@@ -1,0 +1,100 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+
+from mmdet_smallobj import Detector, UserError
+from mmdet_smallobj.inference.folding import fold_batch_norms
+from mmdet_smallobj.inference.torch_backend import PipelineBackend
+from mmdet_smallobj.models import RFPN, MANetNeck
+from tests.helpers import REPO, perturb
+
+
+@pytest.fixture(scope="module")
+def detector(trained):
+    return Detector(trained / "best.pth", score_thr=0.05)
+
+
+@pytest.fixture
+def photo(scenes):
+    return scenes / "VisDrone2019-DET-val/images/scene_1_00000.jpg"
+
+
+def test_format_version_1_still_opens():
+    folder = REPO / "tests/stored"
+    found = Detector(folder / "version1.pth", score_thr=0.001)(folder / "scene.png")[:5]
+    expected = json.loads((folder / "version1.json").read_text())
+    assert found.boxes == pytest.approx(np.array(expected["boxes"]), abs=0.05)
+    assert found.scores == pytest.approx(expected["scores"], abs=1e-3)
+    assert found.labels.tolist() == expected["labels"]
+
+
+def edited(trained, tmp_path, edit):
+    content = torch.load(trained / "best.pth", weights_only=True)
+    edit(content)
+    torch.save(content, tmp_path / "edited.pth")
+    return tmp_path / "edited.pth"
+
+
+@pytest.mark.parametrize(
+    "part, settings",
+    [
+        ("neck", {"type": "subprocess.Popen", "args": ["true"]}),
+        ("neck", {"type": "mmdet.CameraMotionCompensation", "warp_mode": "1 / 0"}),
+        ("neck", {"type": "mmdet.KnowledgeDistillationSingleStageDetector"}),
+        ("neck", {"type": "RandomResize", "resize_type": "subprocess.Popen"}),
+        ("neck", {"_scope_": "this"}),
+        ("test_cfg", {"nms": {"type": "1 / 0"}}),
+    ],
+)
+def test_a_stored_config_cannot_run_code(trained, tmp_path, part, settings):
+    path = edited(trained, tmp_path, lambda c: c["inference"]["model"][part].update(settings))
+    with pytest.raises(UserError, match="may not build"):
+        Detector(path)
+
+
+@pytest.mark.parametrize(
+    "edit, message",
+    [
+        (lambda content: content.update(format_version=2), "Upgrade"),
+        (lambda content: content.pop("inference"), "--config"),
+        (lambda content: content["state_dict"].popitem(), "does not fit"),
+    ],
+)
+def test_a_checkpoint_that_cannot_be_used_says_why(trained, tmp_path, edit, message):
+    with pytest.raises(UserError, match=message):
+        Detector(edited(trained, tmp_path, edit))
+
+
+def test_bare_weights_with_a_config(detector, trained, photo, tmp_path):
+    torch.save(torch.load(trained / "best.pth")["state_dict"], tmp_path / "bare.pth")
+    other = Detector(tmp_path / "bare.pth", config=trained / "demo.py", score_thr=0.05)
+    assert other.classes == detector.classes
+    assert other(photo).boxes == pytest.approx(detector(photo).boxes)
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: RFPN([24, 48, 96], cem={"type": "CEM"}),
+        lambda: MANetNeck([24, 48, 96], "c", [0, 1], [0, 1, 2]),
+    ],
+)
+def test_folding_batch_norms_keeps_the_outputs(build):
+    neck = perturb(build())
+    inputs = [torch.randn(2, c, side, side) for c, side in ((24, 8), (48, 4), (96, 2))]
+    neck(inputs)  # moves the running statistics
+    expected, before = neck.eval()(inputs), len(neck.state_dict())
+    fold_batch_norms(neck)
+    assert len(neck.state_dict()) < before
+    torch.testing.assert_close(neck(inputs), expected, atol=1e-4, rtol=1e-4)
+
+
+def test_another_pipeline_is_run_as_its_config_says(detector, trained, photo, tmp_path):
+    def pad_only(content):
+        content["inference"]["pipeline"][1:3] = [{"type": "mmdet.Resize", "scale_factor": 1.0}]
+
+    other = Detector(edited(trained, tmp_path, pad_only), score_thr=0.05)
+    assert isinstance(other.backend, PipelineBackend)
+    assert other(photo).boxes == pytest.approx(detector(photo).boxes, abs=0.01)

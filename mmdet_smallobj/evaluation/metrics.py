@@ -1,6 +1,8 @@
 """The protocols as mmengine metrics."""
 
 from collections.abc import Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,7 +14,7 @@ from ..core.detections import Detections
 from ..core.records import Record
 from ..core.thresholds import Thresholds
 from ..errors import UserError
-from ..formats import writers
+from ..formats.table import Result, default_format, result_text
 from . import protocols, summary
 
 
@@ -56,7 +58,7 @@ class ProtocolMetric(BaseMetric):
     def compute_metrics(self, results: list[tuple[Record, Detections]]) -> dict[str, float]:
         classes = tuple(self.dataset_meta["classes"])
         if self.results_dir is not None:
-            writers.save(self._files(results, classes), Path(self.results_dir))
+            self._write(results, classes, Path(self.results_dir))
             print_log(f"Result files are in {self.results_dir}.", "current")
         records, found = zip(*results, strict=True)
         if not all(record.labelled for record in records):
@@ -67,11 +69,15 @@ class ProtocolMetric(BaseMetric):
         print_log("\n" + summary.as_text(self.protocol, scores), "current")
         return summary.flatten(self.protocol, scores)
 
-    def _files(self, results: list[Any], classes: tuple[str, ...]) -> dict[str, str]:
-        rows = [writers.Result(r.name, r.image, r.size_wh, found, id=r.id) for r, found in results]
-        if self.protocol == "coco" or writers.default_format(classes) != self.protocol:
-            return writers.coco_files(rows, classes, self.dataset_meta.get("category_ids"))
-        return writers.WRITERS[self.protocol](rows, classes)
+    def _write(self, results: list[Any], classes: tuple[str, ...], folder: Path) -> None:
+        """In the protocol's own format, if the classes are those that it is for."""
+        rows = [Result(r.name, r.image, r.size_wh, found, id=r.id) for r, found in results]
+        file_format = self.protocol if default_format(classes) == self.protocol else "coco"
+        text = result_text(file_format, rows, classes, self.dataset_meta.get("category_ids"))
+        for name, pieces in groupby(text, itemgetter(0)):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            with (folder / name).open("w", encoding="utf-8") as file:
+                file.writelines(piece for _, piece in pieces)
 
 
 @METRICS.register_module()

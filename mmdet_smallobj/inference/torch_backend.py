@@ -22,13 +22,12 @@ from ..core.framing import Letterbox, Stretch
 from ..core.selection import Selection
 from ..core.thresholds import Thresholds
 from ..core.tiling import Tiling
-from ..engine import checkpoint
+from ..engine import checkpoint, stored_config
 from ..engine.config import config_mistakes, read_config
 from ..engine.config_tree import innermost_dataset, kind
 from ..engine.derived import resolve
 from ..errors import UserError
 from ..models.dense import DenseNetwork, is_dense
-from . import stored_config
 from .backend import Backend
 from .folding import fold_batch_norms, fold_preprocessing, fuse_activations
 

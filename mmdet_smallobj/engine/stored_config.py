@@ -11,8 +11,8 @@ from typing import Any
 
 from mmengine.registry import MODELS, TASK_UTILS, TRANSFORMS, Registry
 
-from ..engine.config_tree import nodes
 from ..errors import UserError
+from .config_tree import nodes
 
 _SCOPES = ("mmengine", "mmdet", "mmyolo")
 # Of the OpenMMLab packages, the modules that hold nothing but layers, losses and priors.

@@ -11,8 +11,8 @@ from tqdm import tqdm
 from ..core.drawing import draw
 from ..core.images import write_image
 from ..errors import UserError
-from ..formats.reading import PREDICTIONS_MARKER
-from ..formats.writers import ONE_FILE_AN_IMAGE, WRITERS, Result, default_format, save
+from ..formats.table import ONE_FILE_AN_IMAGE, Result, default_format, result_text
+from ..outputs import OutputFolder
 from .detector import Detector, Prediction
 from .sources import Video, find_files, is_video, open_video_writer
 
@@ -25,21 +25,6 @@ class Summary:
     images: int = 0
     objects: int = 0
     failures: list[UserError] = field(default_factory=list)
-
-
-def _claim(out: Path, files: dict[str, Path]) -> None:
-    """Only earlier predictions may be overwritten. Label files have the same names as results."""
-    if any((out / "pictures").resolve() in path.resolve().parents for path in files.values()):
-        raise UserError(f"The pictures in {out} would overwrite the inputs. Choose another --out.")
-    if not (out / PREDICTIONS_MARKER).exists():
-        folders = [out, *(out / name for name, path in files.items() if is_video(path))]
-        others = [path for folder in folders for path in folder.glob("*.txt")]
-        for pattern in ("detections.json", "pictures/*.jpg", "pictures/*.mp4"):
-            others += out.glob(pattern)
-        if others:
-            raise UserError(f"{others[0]} is not a prediction of ours. Choose another --out.")
-    out.mkdir(parents=True, exist_ok=True)
-    (out / PREDICTIONS_MARKER).touch()
 
 
 def _count_images(path: Path) -> int:
@@ -78,13 +63,16 @@ def predict_to_folder(
     pictures: bool = True,
 ) -> Summary:
     files = find_files(sources, skip=out / "pictures")
-    _claim(out, files)
+    folder = OutputFolder(out)
     file_format = file_format or default_format(detector.classes)
     summary = Summary({name: path for name, path in files.items() if name != path.stem})
     unsaved: list[Result] = []
 
     def flush() -> None:
-        save(WRITERS[file_format](unsaved, detector.classes), out)
+        pieces = result_text(file_format, unsaved, detector.classes)
+        for name, group in groupby(pieces, lambda piece: piece[0]):
+            with folder.writing(name) as partial:
+                partial.write_text("".join(text for _, text in group), encoding="utf-8")
         unsaved.clear()
 
     predictions = detector.predict_named({**files}, summary.failures.append)

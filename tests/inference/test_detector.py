@@ -46,7 +46,7 @@ def test_files_as_cameras_and_editors_save_them(detector, photo, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "image", [np.zeros((8, 8, 3)), np.zeros((3, 8, 8), np.uint8), Image.new("RGB", (8, 8)), None]
+    "image", [np.zeros((8, 8, 3)), np.zeros((3, 8, 8), np.uint8), Image.new("F", (8, 8)), None]
 )
 def test_another_kind_of_image_is_an_error(detector, image):
     with pytest.raises(UserError, match="BGR"):
@@ -73,7 +73,7 @@ def test_a_folder_with_twin_names_and_a_broken_file(detector, photo, tmp_path):
 
 
 def test_labels_are_never_overwritten(detector, photo):
-    with pytest.raises(UserError, match="not a prediction of ours"):
+    with pytest.raises(UserError, match="not written by smallobj"):
         predict_to_folder(detector, [photo], photo.parents[1] / "annotations")
 
 

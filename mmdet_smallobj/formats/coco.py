@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,16 +13,20 @@ from typing import Any
 
 import numpy as np
 
+from ..core.boxes import to_xywh
+from ..core.detections import Detections
 from ..core.images import IMAGE_SUFFIXES
 from ..core.records import Record
 from ..errors import UserError
+from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import Findings, Layout, class_name
 from .pairing import NO_IMAGE, place, polygon_box, stated_size
-from .reading import Tree, composed, opening, read_bytes, until_edited
+from .reading import Tree, composed, load_json, opening, until_edited
+from .scored import Rows, as_detections, checked_score, image_finder, single_file
 from .splits import role, split_of
 
-RESULTS_NAME = "detections.json"
-_MOST_MIB = 4096
+_RESULTS_NAME = "detections.json"
+_LIST_NAME = "detections.bbox.json"
 _KEYS = re.compile(rb'\W*?\{.*"(images|annotations)"\s*:\s*\[', re.DOTALL)
 _USUAL_NAME = re.compile(r"instances_[A-Za-z]+\d*|_annotations\.coco")  # even if it is broken
 
@@ -39,7 +43,7 @@ class _File:
 def evidence(root: Path, tree: Tree) -> list[Path]:
     if root.is_file():
         return [root] if root.suffix.lower() == ".json" else []
-    files = [p for p in tree.files({".json"}, each=50) if p.name != RESULTS_NAME]
+    files = [p for p in tree.files({".json"}, each=50) if p.name != _RESULTS_NAME]
     files = [p for p in files if not p.name.startswith(("captions_", "person_keypoints_"))]
     return [p for p in files if _USUAL_NAME.fullmatch(p.stem) or _KEYS.match(opening(p, 2**20))]
 
@@ -65,15 +69,6 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
 def _split_name(path: Path, root: Path) -> str:
     stem = path.stem.removeprefix("instances_")
     return stem if role(stem) else split_of(path, root) or stem
-
-
-def load_json(path: Path) -> Any:
-    try:
-        return json.loads(read_bytes(path, _MOST_MIB))
-    except json.JSONDecodeError as error:
-        raise UserError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} cannot be read as JSON in UTF-8: {error}.") from None
 
 
 @contextmanager
@@ -216,3 +211,167 @@ def _find_images(names: list[str], source: Path, split: str, tree: Tree) -> list
             raise UserError(f"{source} lists {found[ranked[-1][1]]} and {name}, but has one file.")
         chosen.append(ranked[-1][1] if ranked else None)
     return chosen
+
+
+def _result_evidence(path: Path, split: Split) -> list[Path]:
+    return single_file(path, _RESULTS_NAME)
+
+
+def _read_results(path: Path, split: Split) -> Found:
+    """A list of detections, or a whole COCO file whose `annotations` have scores."""
+    path = path / _RESULTS_NAME if path.is_dir() else path
+    content = load_json(path)
+    content = content if isinstance(content, dict) else {"annotations": content}
+    image_of, names = _image_finder(path, content, split), _class_names(path, content, split)
+    rows: list[Rows] = [[] for _ in split.records]
+    labels: dict[str, int] = {}
+    with entries(path, content.get("annotations"), "detections") as items:
+        for item in items:
+            if (index := image_of(item)) is None:
+                continue
+            name = item.get("category_name") or names.get(key(item["category_id"]))
+            if name is None:
+                raise ValueError(f"its category_id is not one of {', '.join(names):.80}")
+            if name not in labels:
+                labels[name] = len(labels)
+            rows[index].append([*parse_box(item), checked_score(item["score"]), labels[name]])
+        classes = [*map(class_name, labels), *(n for n in names.values() if n not in labels)]
+    return Found([as_detections(image).best_first() for image in rows], classes)
+
+
+def _image_finder(path: Path, content: dict[str, Any], split: Split) -> Callable[[Any], int | None]:
+    """Images go by file name where the results have one, or else by the dataset's id or stem."""
+    records, named = split.records, image_finder(split.records)
+    by_id: dict[str, int | None] = {}
+    if "images" in content:
+        with entries(path, content["images"], "images") as items:
+            by_id.update((key(item["id"]), named(item["file_name"])) for item in items)
+        _check_coverage(path, Counter(by_id.values()), split)
+    else:
+        with entries(path, content.get("annotations"), "detections") as items:
+            used = {key(item.get("image_id")) for item in items}
+        own = {key(record.id): i for i, record in enumerate(records) if record.id is not None}
+        stems = {record.name: index for index, record in enumerate(records)}
+        stems = {str(int(name)): i for name, i in stems.items() if name.isdecimal()} | stems
+        by_id.update(max(own, stems, key=lambda ids: len(used & ids.keys())))
+
+    def find(item: dict[str, Any]) -> int | None:
+        if "file_name" in item and (index := named(item["file_name"])) is not None:
+            return index
+        if key(item["image_id"]) not in by_id:
+            raise ValueError("its image_id is not an id or a file's stem in this split")
+        return by_id[key(item["image_id"])]
+
+    return find
+
+
+def _check_coverage(path: Path, listed: Counter[int | None], split: Split) -> None:
+    """Some tools list only the images that they found something in."""
+    names = [record.name for record in split.records]
+    repeated = [name for index, name in enumerate(names) if listed[index] > 1]
+    lacking = [name for index, name in enumerate(names) if not listed[index]]
+    if wrong := repeated or (lacking if listed[None] else []):
+        raise UserError(
+            f"{path} lacks or repeats {len(wrong)} of the split's {len(names)} images, such as "
+            f"{wrong[0]}. If it is for another split, name that with --split."
+        )
+    for name in lacking:
+        split.findings.note("images that the results do not list, taken as empty", name)
+
+
+def _class_names(path: Path, content: dict[str, Any], split: Split) -> dict[str, str]:
+    """The name of each id: by the file's own list, or else by the dataset's ids or numbers."""
+    layout = split.layout.numbered
+    if "categories" in content:
+        with entries(path, content["categories"], "categories") as items:
+            return {key(item["id"]): class_name(item["name"]) for item in items}
+    with entries(path, content.get("annotations"), "detections") as items:
+        used = {key(item["category_id"]) for item in items if not item.get("category_name")}
+    if not used:
+        return {}
+    if layout.category_ids:
+        return dict(zip(map(key, layout.category_ids), layout.classes, strict=True))
+    from_0, from_1 = ({str(i): n for i, n in enumerate(layout.classes, first)} for first in (0, 1))
+    if "0" in used:
+        return from_0
+    if not used <= from_0.keys():
+        return from_1
+    pairs = _ids_on_objects(path, content, split)
+    names = max(from_1, from_0, key=lambda names: sum(pairs[pair] for pair in names.items()))
+    first = next(iter(names))
+    split.findings.note(
+        f"files whose category ids fit the labels if counted from {first}", path
+    )
+    return names
+
+
+def _ids_on_objects(path: Path, content: dict[str, Any], split: Split) -> Counter[tuple[str, str]]:
+    """How often a detection with each category id has its centre on an object of each class."""
+    image_of = _image_finder(path, content, split._replace(findings=Findings()))
+    pairs: Counter[tuple[str, str]] = Counter()
+    with entries(path, content.get("annotations"), "detections") as items:
+        for item in items:
+            if (index := image_of(item)) is not None and "category_id" in item:
+                record, centre = split.records[index], np.reshape(parse_box(item), (2, 2)).mean(0)
+                under = ((record.boxes[:, :2] <= centre) & (centre <= record.boxes[:, 2:])).all(1)
+                for label in record.labels[under]:
+                    pairs[key(item["category_id"]), split.layout.classes[label]] += 1
+    return pairs
+
+
+def _write(results: Iterable[Result], classes: Sequence[str], category_ids: CategoryIds) -> Pieces:
+    """A whole COCO file, and its detections again as the bare list that pycocotools loads."""
+    ids = category_ids or range(1, len(classes) + 1)
+    categories = [{"id": number, "name": name} for number, name in zip(ids, classes, strict=True)]
+
+    def numbered() -> Iterator[tuple[int | str, Result]]:
+        return ((place if r.id is None else r.id, r) for place, r in enumerate(results, start=1))
+
+    def annotations() -> Iterator[list[dict[str, Any]]]:
+        count = 0
+        for number, result in numbered():
+            rows = enumerate(_detection_entries(result.found, ids), start=count + 1)
+            yield [{"id": i, "image_id": number, **row, "iscrowd": 0} for i, row in rows]
+            count += len(result.found)
+
+    def bare(result: Result) -> list[dict[str, Any]]:
+        image: dict[str, Any] = {"image_id": result.id}
+        if result.id is None:  # COCO's own images are named by their ids
+            stem = int(result.name) if result.name.isdecimal() else result.name
+            image = {"image_id": stem, "file_name": str(result.image)}
+        rows = zip(_detection_entries(result.found, ids), result.found.labels, strict=True)
+        return [{**image, **row, "category_name": classes[label]} for row, label in rows]
+
+    yield _RESULTS_NAME, '{"images": '
+    yield from _json_list(_RESULTS_NAME, ([_image_entry(*pair)] for pair in numbered()))
+    yield _RESULTS_NAME, f', "categories": {json.dumps(categories)}, "annotations": '
+    yield from _json_list(_RESULTS_NAME, annotations())
+    yield _RESULTS_NAME, "}"
+    yield from _json_list(_LIST_NAME, map(bare, results))
+
+
+def _image_entry(number: int | str, result: Result) -> dict[str, Any]:
+    width, height = result.size_wh
+    entry = {"id": number, "file_name": str(result.image), "width": width, "height": height}
+    return entry if result.frame is None else {**entry, "frame": result.frame}
+
+
+def _detection_entries(found: Detections, ids: Sequence[int | str]) -> Iterator[dict[str, Any]]:
+    boxes = to_xywh(found.boxes.astype(float)).round(2).tolist()
+    for box, score, label in zip(boxes, found.scores.tolist(), found.labels, strict=True):
+        area = round(box[2] * box[3], 2)
+        yield {"category_id": ids[label], "bbox": box, "area": area, "score": round(score, 6)}
+
+
+def _json_list(file: str, batches: Iterable[list[dict[str, Any]]]) -> Pieces:
+    yield file, "["
+    for index, batch in enumerate(filter(None, batches)):
+        yield file, (", " if index else "") + json.dumps(batch)[1:-1]
+    yield file, "]"
+
+
+FORMAT = Format(
+    "coco",
+    LabelFiles("COCO's JSON files", evidence, open_layout),
+    ResultFiles(_result_evidence, _read_results, _write),
+)

@@ -11,17 +11,15 @@ import numpy as np
 
 from ..core.records import Record
 from ..errors import UserError
-from . import coco, splits, visdrone, voc, yolo
+from . import splits
 from .layout import Findings, Layout
 from .reading import Tree
-
-READERS = {"visdrone": visdrone, "voc": voc, "coco": coco, "yolo": yolo}
-_DOWNLOADS = {"visdrone": "VisDrone2019-DET-", "voc": "VOC20"}  # conversions may lie beside them
+from .table import LABEL_FILES
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """A folder or file in one of the `READERS`' formats. `findings` grows as it is read."""
+    """A folder or file in one of the table's formats. `findings` grows as it is read."""
 
     root: Path
     format: str
@@ -29,16 +27,29 @@ class Dataset:
     findings: Findings
 
     def usual_splits(self, train: str | None = None, val: str | None = None) -> tuple[str, ...]:
-        """What to train, validate and test on. A part is held out if nothing else can validate."""
-        train, roles = train or self.layout.usual[0], set(map(splits.role, self.layout.splits))
-        if val or self.layout.usual[1] in roles or self.layout.usual[1] != "val":
-            return train, val or self.layout.usual[1], val or self.layout.usual[1]
-        held = train + splits.HELD_OUT
-        return train + splits.KEPT, held, "test" if "test" in roles else held
+        """What to train, validate and test on. A part is held out if nothing else can validate.
+
+        A test split validates only if `val` names it.
+        """
+        benchmark, names = self.layout.benchmark, list(self.layout.splits)
+        train = train or (benchmark[0] if benchmark else "train")
+        if val:
+            return train, val, val
+        has_val, has_test = (role in map(splits.role, names) for role in ("val", "test"))
+        if has_val and not splits.takes_in_val(train, names):
+            val = "val"
+        elif twin := splits.held_out_twin(train):
+            val = twin
+        else:
+            rule = splits.BY_NAME if benchmark else ""
+            train, val = train + splits.KEPT + rule, train + splits.HELD_OUT + rule
+        if benchmark and has_test:
+            return train, val, benchmark[1]
+        return train, val, "test" if has_test and val != "val" else val
 
     def read(self, split: str, classes: Sequence[str] | None = None) -> list[Record]:
         """A split by its name or role, with labels that count through `classes` if given."""
-        name = split.removesuffix(splits.KEPT).removesuffix(splits.HELD_OUT)
+        name = splits.whole_split(split)
         names = [*self.layout.splits]
         if name != splits.EVERYTHING or name in names:
             names = [splits.choose(name, names, self.root)]
@@ -46,28 +57,50 @@ class Dataset:
         if not records:
             raise UserError(f"The {name} split of {self.root} has no images.")
         if name != split:
-            records = splits.hold_out(records)[split.endswith(splits.HELD_OUT)]
+            records = splits.hold_out(records)[splits.is_held_out(split)]
+        if self.layout.unabridged:
+            records = self._without_ignored(records)
         if classes is None or tuple(classes) == self.layout.classes:
             return records
         return self._relabelled(records, list(classes))
 
+    def _without_ignored(self, records: list[Record]) -> list[Record]:
+        """The objects of ignored classes become regions."""
+        table = _label_table(self.layout.numbered.classes, self.layout.classes)
+        abridged = []
+        for record in records:
+            labels = table[record.labels]
+            regions = np.vstack([record.regions, record.boxes[labels < 0]])
+            self.findings.note("labels of ignored classes", record.name, (labels < 0).sum())
+            abridged.append(replace(record, labels=labels, regions=regions).only(labels >= 0))
+        return abridged
+
     def _relabelled(self, records: list[Record], classes: list[str]) -> list[Record]:
         """To more classes, fewer, or another order. Both more and fewer is likely a misspelling."""
         own = self.layout.classes
-        spare, unknown = [n for n in own if n not in classes], [n for n in classes if n not in own]
+        spare = [name for name in own if name not in classes]
+        unknown = [name for name in classes if name not in self.layout.numbered.classes]
         if spare and unknown:
-            hint = "".join(f" Is it {n!r}?" for n in get_close_matches(unknown[0], spare, n=1))
             raise UserError(
                 f"The model has the class {unknown[0]!r}, and {self.root} does not: it has "
-                f"{', '.join(own)}.{hint} Use the same names in both."
+                f"{', '.join(own)}.{_hint(unknown[0], spare)} Use the same names in both."
             )
-        table = np.array([classes.index(name) if name in classes else -1 for name in own])
+        table = _label_table(own, classes)
         relabelled = []
         for record in records:
             keep = table[record.labels] >= 0
             self.findings.note("objects of other classes, left out", record.name, (~keep).sum())
             relabelled.append(replace(record.only(keep), labels=table[record.labels[keep]]))
         return relabelled
+
+
+def _label_table(old: Sequence[str], new: Sequence[str]) -> np.ndarray:
+    return np.array([new.index(name) if name in new else -1 for name in old], int)
+
+
+def _hint(name: str, classes: Sequence[str]) -> str:
+    folded = {other.casefold(): other for other in classes}
+    return "".join(f" Is it {folded[n]!r}?" for n in get_close_matches(name.casefold(), folded, 1))
 
 
 def _named_apart(records: list[Record]) -> list[Record]:
@@ -87,44 +120,66 @@ def open_dataset(
     root: str | Path,
     data_format: str | None = None,
     findings: Findings | None = None,
-    ignore_classes: Sequence[str] = (),
+    ignore_classes: Sequence[str] | None = (),
 ) -> Dataset:
+    """Labels of `ignore_classes` are neither objects nor background: they become `regions`."""
     root, findings = Path(root), findings or Findings()
     if not root.exists():
         raise UserError(
             f"{root}: no such file or folder. Name a dataset, as in `--data path/to/VisDrone`."
         )
-    if data_format not in (None, *READERS):
-        raise UserError(f"`data_format` is one of {', '.join(READERS)}, but got {data_format!r}.")
+    if data_format not in (None, *LABEL_FILES):
+        known = ", ".join(LABEL_FILES)
+        raise UserError(f"`data_format` is one of {known}, but got {data_format!r}.")
     top = root if root.is_dir() else root.absolute().parent
     tree = Tree(top.parent if root.is_file() and top.name.lower() == "annotations" else top)
     root = root.absolute() if root.is_file() else root
-    data_format = _detect(root, tree, [data_format] if data_format else [*READERS])
-    return Dataset(
-        root, data_format, READERS[data_format].open_layout(root, tree, findings), findings
-    )
+    data_format = _detect(root, tree, [data_format] if data_format else [*LABEL_FILES], findings)
+    layout = LABEL_FILES[data_format].open_layout(root, tree, findings)
+    if ignore_classes:
+        ignored = [ignore_classes] if isinstance(ignore_classes, str) else ignore_classes
+        layout = _abridged(layout, list(map(str, ignored)), root)
+    return Dataset(root, data_format, layout, findings)
 
 
-def _detect(root: Path, tree: Tree, names: list[str]) -> str:
+def _abridged(layout: Layout, ignored: Sequence[str], root: Path) -> Layout:
+    for name in ignored:
+        if name not in layout.classes:
+            raise UserError(
+                f"{root} has no class {name!r} to ignore: it has {', '.join(layout.classes)}."
+                + _hint(name, layout.classes)
+            )
+    kept = [label for label, name in enumerate(layout.classes) if name not in ignored]
+    if not kept:
+        raise UserError(f"Every class of {root} is ignored. Leave at least one.")
+    ids = layout.category_ids and tuple(layout.category_ids[label] for label in kept)
+    classes = tuple(layout.classes[label] for label in kept)
+    return replace(layout, classes=classes, category_ids=ids, unabridged=layout)
+
+
+def _detect(root: Path, tree: Tree, names: list[str], findings: Findings) -> str:
     found = {}
     for name in names:
-        if paths := READERS[name].evidence(root, tree):
-            found[name] = paths[0]
-            folders = paths[0].resolve().parts[-4:]
-            if name in _DOWNLOADS and any(f.startswith(_DOWNLOADS[name]) for f in folders):
+        if paths := LABEL_FILES[name].evidence(root, tree):
+            found[name], download = paths[0], LABEL_FILES[name].download
+            if download and any(f.startswith(download) for f in paths[0].resolve().parts[-4:]):
                 return name
-    if len(found) > 1:
+    firm = [name for name in found if not LABEL_FILES[name].gives_way] or list(found)
+    if len(firm) > 1:
         listing = " and ".join(f"{name} ({path})" for name, path in found.items())
         raise UserError(f"{root} has labels as {listing}. Choose one with --data-format.")
-    if not found:
-        yolo.explain_nameless_labels(tree)
-        if "visdrone" in names and visdrone.find_splits(root):
-            return "visdrone"  # images whose labels are withheld
-        raise UserError(
-            f"{root} is not a dataset in a known layout ({', '.join(names)}). Expected COCO's JSON "
-            "files, YOLO's data.yaml, VOC's XML files, or VisDrone's images/ and annotations/."
-        )
-    return next(iter(found))
+    for name in found.keys() - firm:
+        findings.note(f"other sets of labels, which --data-format {name} reads", found[name])
+    return firm[0] if firm else _last_resort(root, tree, names)
+
+
+def _last_resort(root: Path, tree: Tree, names: list[str]) -> str:
+    for name in reversed(names):  # the table starts with the formats that accept the most
+        accepts = LABEL_FILES[name].last_resort
+        if accepts and accepts(root, tree):
+            return name
+    expected = "; ".join(LABEL_FILES[name].looks_like for name in names)
+    raise UserError(f"{root} is not a dataset in a known layout. Expected any of: {expected}.")
 
 
 def read_split(root: str | Path, split: str) -> list[Record]:

@@ -1,7 +1,7 @@
 """What a format's reader finds in a folder, and what it has to report."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -16,15 +16,26 @@ class Layout:
 
     Attributes:
         protocol: how it is scored: "visdrone", "voc" or "coco".
-        usual: the splits to train and to validate on.
         category_ids: the id of each class, where the files have their own.
+        benchmark: the splits that the dataset's literature trains and tests on, where they leave
+            none to validate on. Such a dataset's images are independent of each other.
+        trains_on_ignored: its ignored objects are hard ones, to be learnt but not scored.
+            Otherwise they are crowds, to be painted over.
+        unabridged: the layout as the files have it, if some of its classes are being ignored.
     """
 
     classes: tuple[str, ...]
     splits: dict[str, Callable[[], list[Record]]]
     protocol: str = "coco"
-    usual: tuple[str, str] = ("train", "val")
     category_ids: tuple[int | str, ...] | None = None
+    benchmark: tuple[str, str] | None = None
+    trains_on_ignored: bool = False
+    unabridged: "Layout | None" = None
+
+    @property
+    def numbered(self) -> "Layout":
+        """The layout whose classes other tools' numbers count through."""
+        return self.unabridged or self
 
 
 @dataclass
@@ -65,3 +76,11 @@ def class_name(value: object) -> str:
     if not name or any(letter < " " for letter in name):
         raise ValueError(f"a class name is one line of text, but got {value!r:.60}")
     return name
+
+
+def find_class(name: str, classes: Sequence[str]) -> int:
+    """Its place among `classes`, or -1. Capitals matter only where they tell two classes apart."""
+    if name in classes:
+        return classes.index(name)
+    alike = [label for label, other in enumerate(classes) if other.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else -1

@@ -1,16 +1,17 @@
 """Folder listings and text, for all readers."""
 
+import json
 import os
 import unicodedata
 from collections.abc import Callable, Collection
 from functools import lru_cache, wraps
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..errors import UserError
 
 PREDICTIONS_MARKER = ".smallobj-predictions"
-_MOST_TEXT_MIB = 64
+_MOST_TEXT_MIB, _MOST_JSON_MIB = 64, 4096
 _DEEPEST = 8
 T = TypeVar("T")
 
@@ -62,6 +63,15 @@ class Tree:
         ]
 
 
+def files_by_name(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
+    """As `files_by_stem`, with the files of inner folders too, under names such as `day1/a`."""
+    return {
+        composed((inner.relative_to(folder) / stem).as_posix()): path
+        for inner in Tree(folder).folders
+        for stem, path in files_by_stem(inner, suffixes).items()
+    }
+
+
 def read_bytes(path: Path, most_mib: int = _MOST_TEXT_MIB) -> bytes:
     if path.stat().st_size > most_mib * 2**20:
         raise UserError(f"{path} is over the limit of {most_mib} MiB for such a file.")
@@ -77,6 +87,15 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> list[str]:
     return read_text(path).rstrip("\x1a").splitlines()
+
+
+def load_json(path: Path) -> Any:
+    try:
+        return json.loads(read_bytes(path, _MOST_JSON_MIB))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} cannot be read as JSON in UTF-8: {error}.") from None
 
 
 def opening(path: Path, size: int) -> bytes:

@@ -10,6 +10,8 @@ from ..core.records import Record
 from ..errors import UserError
 
 EVERYTHING, KEPT, HELD_OUT = "all", ":kept", ":held-out"
+BY_NAME = "-by-name"  # after either part: each image's name decides, and not its flight
+_PART = re.compile(f"({KEPT}|{HELD_OUT})({BY_NAME})?$")
 _ROLE = re.compile(r"(?<![a-z])(train|val|test)(?:val|ing|id|idation|set)?(?![a-z])")
 _HELD_SHARE = 0.2
 
@@ -17,6 +19,21 @@ _HELD_SHARE = 0.2
 def role(name: str) -> str | None:
     """Train, val or test, from a name such as valid, train2017 or instances_Test."""
     return next(reversed(_ROLE.findall(name.lower())), None)
+
+
+def whole_split(split: str) -> str:
+    """`train` for `train:kept`, for any other part of it, and for itself."""
+    return _PART.sub("", split)
+
+
+def held_out_twin(split: str) -> str | None:
+    """The part that was held out of `split`, or None if that is not a kept part."""
+    part = _PART.search(split)
+    return whole_split(split) + HELD_OUT + (part[2] or "") if part and part[1] == KEPT else None
+
+
+def is_held_out(split: str) -> bool:
+    return split.removesuffix(BY_NAME).endswith(HELD_OUT)
 
 
 def split_of(path: Path, root: Path) -> str | None:
@@ -35,16 +52,25 @@ def by_split(paths: Iterable[Path], root: Path) -> dict[str, list[Path]]:
     return groups
 
 
-def choose(name: str, splits: Sequence[str], root: Path) -> str:
-    """The split that `name` means: itself or, for train, val and test, the one with that role."""
+def _meanings(name: str, splits: Sequence[str]) -> list[str]:
     if name in splits:
-        return name
+        return [name]
     fitting = [split for split in splits if role(split) == name]
     if name == "train":
         unnamed = [split for split in splits if not role(split)]
-        fitting = [split for split in fitting if "trainval" not in split] or fitting or unnamed
-    elif name in ("val", "test") and len(splits) == 1:
-        fitting = [*splits]
+        return [split for split in fitting if "trainval" not in split] or fitting or unnamed
+    return [*splits] if name in ("val", "test") and len(splits) == 1 else fitting
+
+
+def takes_in_val(train: str, splits: Sequence[str]) -> bool:
+    """Whether training on `train` would take in the validation split too."""
+    name = whole_split(train)
+    return name == EVERYTHING or any("trainval" in each.lower() for each in _meanings(name, splits))
+
+
+def choose(name: str, splits: Sequence[str], root: Path) -> str:
+    """The split that `name` means: itself or, for train, val and test, the one with that role."""
+    fitting = _meanings(name, splits)
     if len(fitting) == 1:
         return fitting[0]
     option = {"train": "--train-split", "val": "--val-split"}.get(role(name) or "", "--split")

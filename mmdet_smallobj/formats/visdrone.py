@@ -5,7 +5,8 @@ region, 1 to 10 are the classes, and 11 is "others", which is never evaluated.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -16,8 +17,11 @@ from ..core.detections import Detections
 from ..core.images import IMAGE_SUFFIXES, image_size_wh
 from ..core.records import Record
 from ..errors import UserError
-from .layout import Findings, Layout
+from ..outputs import LEDGER
+from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
+from .layout import Findings, Layout, find_class
 from .reading import Tree, composed, files_by_stem, opening, read_lines
+from .scored import files_of_images, first_row, one_file_each
 
 CLASSES = (
     *("pedestrian", "people", "bicycle", "car", "van"),
@@ -51,11 +55,18 @@ def find_splits(root: Path) -> dict[str, Path]:
 
 
 def evidence(root: Path, tree: Tree) -> list[Path]:
-    """Label files in `annotations` folders, unless they hold YOLO's rows, which have no commas."""
+    """Label files in `annotations` folders, unless their rows are parted by spaces."""
     files = [p for p in tree.files({".txt"}, each=9) if p.parent.name == "annotations"]
     rows = [opening(path, 99).strip() for path in files]
-    spaced = [row for row in rows if b"," not in row and b"." in row]
+    spaced = [row for row in rows if b"," not in row and b" " in row]
     return files if root.is_dir() and 2 * len(spaced) <= sum(map(bool, rows)) else []
+
+
+def _has_labels_withheld(root: Path, tree: Tree) -> bool:
+    """As test-challenge: a split with images and no other folder, which might hold labels."""
+    folders = find_splits(root).values()
+    inner = {folder.name for folder in tree.folders if folder.parent in folders}
+    return inner == {"images"}
 
 
 def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
@@ -101,13 +112,7 @@ def read_labels(path: Path, image: Path | None = None) -> Record:
 
 def read_results(folder: Path, names: Sequence[str], classes: int = 10) -> list[Detections]:
     """Each image's rows in file order, which the protocol depends on."""
-    files = files_by_stem(folder, {".txt"})
-    if missing := [name for name in names if name not in files]:
-        raise UserError(
-            f"{folder} lacks {len(missing)} of the split's {len(names)} result files, such as "
-            f"{missing[0]}.txt. An image with no detections needs an empty file."
-        )
-    tables = (read_rows(files[name], classes + 1) for name in names)
+    tables = (read_rows(path, classes + 1) for path in one_file_each(folder, names))
     return [Detections(to_xyxy(t[:, :4]), t[:, 4], t[:, 5].astype(int) - 1) for t in tables]
 
 
@@ -156,3 +161,47 @@ def _parse(lines: list[str], last_category: int) -> np.ndarray:
             f"the sixth number, the category, is a whole one from 0 to {last_category}"
         )
     return rows
+
+
+def _result_evidence(folder: Path, split: Split) -> list[Path]:
+    files = files_of_images(folder, split)
+    row = first_row(files)
+    return files if b"," in row or not row else []
+
+
+def _read_named_results(folder: Path, split: Split) -> Found:
+    """Categories are VisDrone's own, but another tool's may count through another dataset's."""
+    classes = split.layout.numbered.classes
+    if (folder / LEDGER).exists() or all(find_class(name, CLASSES) >= 0 for name in classes):
+        classes = CLASSES
+    else:
+        split.findings.note("folders whose categories count through the dataset's classes", folder)
+    found = read_results(folder, [record.name for record in split.records], len(classes))
+    names = (*classes, "others", "ignored regions")  # the last is category 0, read as label -1
+    return Found([replace(rows, labels=rows.labels % len(names)) for rows in found], names)
+
+
+def _write(results: Iterable[Result], classes: Sequence[str], category_ids: CategoryIds) -> Pieces:
+    table = np.array([find_class(name, CLASSES) for name in classes])
+    if table.min() < 0:
+        raise UserError(
+            f"VisDrone's format has no category for the class {classes[table.argmin()]!r}: it has "
+            f"{', '.join(CLASSES)}. Choose another --format."
+        )
+    renumbered = ({r.name: replace(r.found, labels=table[r.found.labels])} for r in results)
+    return (file for found in renumbered for file in format_results(found).items())
+
+
+FORMAT = Format(
+    "visdrone",
+    LabelFiles(
+        "VisDrone's images/ and annotations/",
+        evidence,
+        open_layout,
+        last_resort=_has_labels_withheld,
+        download="VisDrone2019-DET-",
+    ),
+    ResultFiles(
+        _result_evidence, _read_named_results, _write, one_file_an_image=True, default_for=CLASSES
+    ),
+)

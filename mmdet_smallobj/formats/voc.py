@@ -5,7 +5,7 @@ VOC counts pixels from 1 and includes both ends, so its (xmin, xmax) is our (x1 
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -14,13 +14,24 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from ..core.detections import Detections
 from ..core.images import IMAGE_SUFFIXES, image_size_wh
 from ..core.records import Record
+from ..core.text import printable
 from ..errors import UserError
+from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import Findings, Layout, class_name
 from .pairing import NO_IMAGE, place, read_pairs, stated_size
-from .reading import Tree, composed, files_by_stem, opening, read_bytes, read_lines, until_edited
+from .reading import (
+    Tree,
+    composed,
+    files_by_name,
+    files_by_stem,
+    opening,
+    read_bytes,
+    read_lines,
+    until_edited,
+)
+from .scored import Rows, as_detections
 from .splits import by_split
 
 CLASSES = (
@@ -77,16 +88,15 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
         paths = paths[: 1 if is_pascal and not name.startswith("train") else None]
         splits[name] = partial(_read_lists, paths, read, findings, is_pascal)
     if is_pascal:
-        return Layout(
-            classes, splits, "voc", ("trainval", "test") if root.is_dir() else ("train", "val")
-        )
+        benchmark = ("trainval", "test") if root.is_dir() else None
+        return Layout(classes, splits, "voc", benchmark=benchmark, trains_on_ignored=True)
     images = tree.files(IMAGE_SUFFIXES)
     for name, paths in by_split([] if lists else images or labels, tree.root).items():
         if images:
             splits[name] = partial(read_pairs, paths, ".xml", read, findings, False)
         else:
             splits[name] = partial(_read_alone, paths, read)
-    return Layout(classes, splits)
+    return Layout(classes, splits, trains_on_ignored=True)
 
 
 def _read_alone(paths: list[Path], read: LabelReader) -> list[Record]:
@@ -102,23 +112,14 @@ def _stated_classes(tree: Tree) -> list[str]:
     return list(map(composed, names))
 
 
-def _by_name(folder: Path, suffixes: frozenset[str]) -> dict[str, Path]:
-    """CVAT keeps the folders that the images were in, and lists them."""
-    return {
-        composed((inner.relative_to(folder) / stem).as_posix()): path
-        for inner in Tree(folder).folders
-        for stem, path in files_by_stem(inner, suffixes).items()
-    }
-
-
 def _read_lists(
     paths: list[Path], read: LabelReader, findings: Findings, is_pascal: bool
 ) -> list[Record]:
     records = []
     for path in paths:
         year = path.absolute().parents[2]
-        images = _by_name(year / "JPEGImages", IMAGE_SUFFIXES)
-        labels = _by_name(year / "Annotations", frozenset({".xml"}))
+        images = files_by_name(year / "JPEGImages", IMAGE_SUFFIXES)
+        labels = files_by_name(year / "Annotations", {".xml"})
         lines = enumerate(map(str.strip, read_lines(path)), start=1)
         numbered = {composed(name): number for number, name in lines if name}
         labelled = not labels.keys().isdisjoint(numbered)
@@ -192,32 +193,54 @@ def _parse_box(fields: Sequence[str]) -> list[float]:
     raise ValueError(f"a box is four numbers with xmin ≤ xmax and ymin ≤ ymax, but got {fields}")
 
 
-def read_results(
-    folder: Path, names: Sequence[str], classes: Sequence[str] = CLASSES
-) -> list[Detections]:
-    """Read one `..._<class>.txt` a class, whose rows are `image score xmin ymin xmax ymax`."""
-    files = files_by_stem(folder, {".txt"})
-    rows: dict[str, list[list[float]]] = {name: [] for name in names}
+def _result_name(category: str) -> str:
+    return f"comp4_det_test_{quote(category, safe=' ')}.txt"
+
+
+def _files_of_class(files: Iterable[Path], category: str) -> list[Path]:
+    """Those named `..._<class>.txt`, or only the one that is named as we name it."""
+    ending = f"_{quote(category, safe=' ')}.txt"
+    paths = [path for path in files if f"_{path.name}".casefold().endswith(ending.casefold())]
+    paths = [path for path in paths if f"_{path.name}".endswith(ending)] or paths
+    return [path for path in paths if path.name == _result_name(category)] or paths
+
+
+def _result_files(folder: Path, split: Split) -> list[Path]:
+    """The text files that are not named after images."""
+    images = {record.name for record in split.records}
+    return [path for stem, path in files_by_stem(folder, {".txt"}).items() if stem not in images]
+
+
+def _result_evidence(folder: Path, split: Split) -> list[Path]:
+    files = _result_files(folder, split)
+    by_class = [_files_of_class(files, category) for category in split.layout.classes]
+    devkits = [path for path in files if path.name.startswith(("comp3_", "comp4_"))]
+    return devkits or (by_class[0] if by_class and all(by_class) else [])
+
+
+def _read_results(folder: Path, split: Split) -> Found:
+    """One file a class, whose rows are `image score xmin ymin xmax ymax`."""
+    files, classes = _result_files(folder, split), split.layout.classes
+    rows: dict[str, Rows] = {printable(record.name): [] for record in split.records}
     for label, category in enumerate(classes):
-        ending = f"_{quote(category, safe=' ')}"
-        paths = [path for stem, path in files.items() if f"_{stem}".endswith(ending)]
-        paths = [path for path in paths if path.stem == f"comp4_det_test{ending}"] or paths
-        if len(paths) != 1:
+        if len(paths := _files_of_class(files, category)) != 1:
             raise UserError(
-                f"{folder} needs one file named like comp4_det_test_{category}.txt, but has "
+                f"{folder} needs one file named like {_result_name(category)}, but has "
                 f"{len(paths)}. A class with no detections needs an empty file."
             )
         for number, line in enumerate(read_lines(paths[0]), start=1):
             try:
                 if line.strip():
                     name, row = _parse_result(line)
-                    rows[name].append([*row, label])
+                    rows[composed(name)].append([*row, label])
             except ValueError as error:
                 raise UserError(f"{paths[0]}, line {number}: {error}.") from None
             except KeyError as name:
                 raise UserError(f"{paths[0]}, line {number}: {name} is not in the split.") from None
-    tables = (np.array(rows[name], dtype=float).reshape(-1, 6) for name in names)
-    return [Detections(t[:, :4] - _FROM_ONE, t[:, 4], t[:, 5].astype(int)) for t in tables]
+    found = list(map(as_detections, rows.values()))
+    if split.layout.protocol == "voc" or all(_files_of_class(files, name) for name in CLASSES):
+        found = [replace(each, boxes=each.boxes - _FROM_ONE) for each in found]
+    return Found(found, classes)
 
 
 def _parse_result(line: str) -> tuple[str, list[float]]:
@@ -227,16 +250,21 @@ def _parse_result(line: str) -> tuple[str, list[float]]:
     return fields[0], [*_parse_box(fields[2:]), score]
 
 
-def format_results(
-    found: dict[str, Detections], classes: Sequence[str] = CLASSES
-) -> dict[str, str]:
-    """File names and their text, as the devkit takes them."""
-    lines: list[list[str]] = [[] for _ in classes]
-    for name, rows in found.items():
-        table = np.column_stack([rows.scores, rows.boxes + _FROM_ONE]).tolist()
-        for label, row in zip(rows.labels, table, strict=True):
-            lines[label].append("{} {:.6f} {:.2f} {:.2f} {:.2f} {:.2f}\n".format(name, *row))
-    return {
-        f"comp4_det_test_{quote(category, safe=' ')}.txt": "".join(text)
-        for category, text in zip(classes, lines, strict=True)
-    }
+def _write(results: Iterable[Result], classes: Sequence[str], category_ids: CategoryIds) -> Pieces:
+    is_pascal = {name.lower() for name in classes} >= set(CLASSES)
+    row_text = "{} {:.6f} {:.2f} {:.2f} {:.2f} {:.2f}\n".format
+    for label, category in enumerate(classes):
+        file = _result_name(category)
+        yield file, ""
+        for result in results:
+            if len(found := result.found[result.found.labels == label]):
+                boxes = found.boxes + _FROM_ONE if is_pascal else found.boxes
+                name, rows = printable(result.name), np.column_stack([found.scores, boxes])
+                yield file, "".join(row_text(name, *row) for row in rows.tolist())
+
+
+FORMAT = Format(
+    "voc",
+    LabelFiles("VOC's XML files", evidence, open_layout, download="VOC20"),
+    ResultFiles(_result_evidence, _read_results, _write, default_for=CLASSES),
+)

@@ -4,6 +4,7 @@ A row is `class x y width height`: the box's centre and size, as shares of the u
 """
 
 import re
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -12,14 +13,19 @@ from unicodedata import normalize
 import numpy as np
 import yaml
 
+from ..core.boxes import to_xywh
+from ..core.detections import Detections
 from ..core.images import IMAGE_SUFFIXES, image_size_wh
 from ..core.records import Record
 from ..errors import UserError
+from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import Findings, Layout, class_name
 from .pairing import NO_IMAGE, polygon_box, read_pairs
-from .reading import Tree, composed, opening, read_lines, read_text
+from .reading import Tree, composed, files_by_name, opening, read_lines, read_text
+from .scored import Rows, as_detections, checked_score, files_of_images, first_row, one_file_each
 from .splits import by_split, role
 
+_RESULT_NAMES = "predicted.names"  # not classes.txt, which labelling tools keep for themselves
 _SHARES = (-0.5, 1.5)  # a box may cross the edge, but further out the numbers are pixels
 _ROW = re.compile(rb"\W*\d[\d.]*([ \t]+[-\d.e]+){4}")
 
@@ -30,7 +36,7 @@ def evidence(root: Path, tree: Tree) -> list[Path]:
     yamls = [p for p in yamls if p.suffix.lower() in (".yaml", ".yml")]
     if found := [p for p in yamls if re.search(rb"names\W?\s*:", opening(p, 2**16))]:
         return found
-    names = [f / n for f, files in tree.folders.items() for n in files if _lists_names(n)]
+    names = [path for path in _name_lists(tree) if path.name != _RESULT_NAMES]
     return names if root.is_dir() and names and _has_labels(tree) else []
 
 
@@ -38,12 +44,20 @@ def _has_labels(tree: Tree) -> bool:
     return any(_ROW.match(opening(path, 99)) for path in tree.files({".txt"}, each=50))
 
 
-def explain_nameless_labels(tree: Tree) -> None:
-    if _has_labels(tree):
+def _name_lists(tree: Tree) -> list[Path]:
+    return [f / name for f, names in tree.folders.items() for name in names if _lists_names(name)]
+
+
+def _has_predicted_labels(root: Path, tree: Tree) -> bool:
+    """Our own list of names counts only where the dataset has nothing else."""
+    if not root.is_dir() or not _has_labels(tree):
+        return False
+    if not _name_lists(tree):
         raise UserError(
             f"{tree.root} has YOLO labels, but no data.yaml or classes.txt that names their "
             "classes. Add one, or give the folder that holds it."
         )
+    return True
 
 
 def _lists_names(name: str) -> bool:
@@ -51,7 +65,7 @@ def _lists_names(name: str) -> bool:
 
 
 def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
-    files = evidence(root, tree)
+    files = evidence(root, tree) or _name_lists(tree)
     keypoints, lists = False, {}
     if _lists_names(files[0].name):
         if len(variants := {_read_names(path): path for path in files}) > 1:
@@ -172,19 +186,28 @@ def _listed_images(
 def read_labels(
     path: Path, image: Path, classes: int, keypoints: bool, findings: Findings
 ) -> Record:
-    size, rows = image_size_wh(image), []
-    for number, line in enumerate(read_lines(path), start=1):
-        if fields := line.split():
-            try:
-                rows.append(_parse(fields[:5] if keypoints else fields, classes))
-            except ValueError as error:
-                raise UserError(f"{path}, line {number}: {error}, but got {line[:80]!r}.") from None
-            if len(fields) > 6 and not keypoints:
-                findings.note("polygons, taken as their boxes", path)
+    def parse(fields: list[str]) -> list[float]:
+        row = _parse(fields[:5] if keypoints else fields, classes)
+        if len(fields) > 6 and not keypoints:
+            findings.note("polygons, taken as their boxes", path)
+        return row
+
+    size, rows = image_size_wh(image), _read_rows(path, parse)
     table = np.array(rows).reshape(-1, 5)
     boxes = (table[:, 1:] * (size * 2)).round(2)  # undoes the rounding of the shares
     labels = table[:, 0].astype(int)
     return Record(composed(image.stem), image, size, boxes, labels, np.zeros(len(labels), bool))
+
+
+def _read_rows(path: Path, parse: Callable[[list[str]], list[float]]) -> Rows:
+    rows = []
+    for number, line in enumerate(read_lines(path), start=1):
+        try:
+            if fields := line.split():
+                rows.append(parse(fields))
+        except ValueError as error:
+            raise UserError(f"{path}, line {number}: {error}, but got {line[:80]!r}.") from None
+    return rows
 
 
 def _parse(fields: list[str], classes: int) -> list[float]:
@@ -208,3 +231,53 @@ def _parse(fields: list[str], classes: int) -> list[float]:
     if box[2] < box[0] or box[3] < box[1]:
         raise ValueError("width and height cannot be negative")
     return [label, *box]
+
+
+def _result_evidence(folder: Path, split: Split) -> list[Path]:
+    files = files_of_images(folder, split)
+    row = first_row(files)
+    return files if row and b"," not in row else []
+
+
+def _read_results(folder: Path, split: Split) -> Found:
+    """Ours name their classes. Other tools' do not, and have no file where nothing was found."""
+    names, classes = [record.name for record in split.records], split.layout.numbered.classes
+    if (folder / _RESULT_NAMES).exists():
+        classes = _read_names(folder / _RESULT_NAMES)
+        files = dict(zip(names, one_file_each(folder, names), strict=True))
+    else:
+        files = files_by_name(folder, {".txt"})
+
+    def parse(fields: list[str]) -> list[float]:
+        if len(fields) != 6:
+            raise ValueError("expected `class x y width height score`")
+        label, *box = _parse(fields[:5], len(classes))
+        return [*box, checked_score(fields[5]), label]
+
+    def read(record: Record) -> Detections:
+        if record.name not in files:
+            split.findings.note("images without a result file, taken as empty", record.name)
+            return as_detections([])
+        if record.size_wh is None:
+            raise UserError(f"{files[record.name]} has shares of an image whose size is not known.")
+        found = as_detections(_read_rows(files[record.name], parse)).best_first()
+        return Detections((found.boxes * (record.size_wh * 2)).round(2), found.scores, found.labels)
+
+    return Found(list(map(read, split.records)), classes)
+
+
+def _write(results: Iterable[Result], classes: Sequence[str], category_ids: CategoryIds) -> Pieces:
+    yield _RESULT_NAMES, "".join(f"{name}\n" for name in classes)
+    row_text = ("{:.0f}" + " {:.6f}" * 5 + "\n").format
+    for result in results:
+        boxes = to_xywh(result.found.boxes) / (result.size_wh * 2)
+        boxes[:, :2] += boxes[:, 2:] / 2
+        rows = np.column_stack([result.found.labels, boxes, result.found.scores]).tolist()
+        yield f"{result.name}.txt", "".join(row_text(*row) for row in rows)
+
+
+FORMAT = Format(
+    "yolo",
+    LabelFiles("YOLO's data.yaml", evidence, open_layout, last_resort=_has_predicted_labels),
+    ResultFiles(_result_evidence, _read_results, _write, one_file_an_image=True),
+)

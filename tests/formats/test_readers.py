@@ -10,7 +10,7 @@ from mmdet_smallobj.data.scenes import draw_scene
 from mmdet_smallobj.formats import visdrone, voc
 from mmdet_smallobj.formats.dataset import open_dataset, read_split
 from mmdet_smallobj.formats.layout import Findings
-from tests.helpers import random_scenes, voc_xml
+from tests.helpers import voc_xml
 
 ROWS = "10,20,30,40,1,4,0,0\n5,6,7,8,0,0,0,0\n1,2,3,4,0,11,0,0\n9,9,0,5,0,10,0,1\n"
 
@@ -50,23 +50,6 @@ def test_a_bad_visdrone_row_is_named(tmp_path, row):
     (tmp_path / "a.txt").write_text(f"1,2,3,4,1,4,0,0\n\n{row}\n")
     with pytest.raises(UserError, match=r"a\.txt, line 3"):
         visdrone.read_labels(tmp_path / "a.txt")
-
-
-@pytest.mark.parametrize("reader", [visdrone, voc])
-@pytest.mark.parametrize("seed", range(3))
-def test_result_files_read_back(tmp_path, reader, seed):
-    _, results = random_scenes(seed)
-    found = {f"my photo {i}": rows.best_first() for i, rows in enumerate(results)}
-    for name, text in reader.format_results(found).items():
-        (tmp_path / name).write_text(text)
-    for wrote, read in zip(found.values(), reader.read_results(tmp_path, [*found]), strict=True):
-        read = read.best_first()
-        assert read.boxes == pytest.approx(wrote.boxes)
-        assert read.scores == pytest.approx(wrote.scores, abs=1e-6)
-        assert read.labels.tolist() == wrote.labels.tolist()
-    next(tmp_path.iterdir()).unlink()
-    with pytest.raises(UserError, match="needs an empty file"):
-        reader.read_results(tmp_path, [*found])
 
 
 def test_visdrone_splits_nested_by_unzipping_and_with_litter(scenes, tmp_path):

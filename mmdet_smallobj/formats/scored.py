@@ -1,0 +1,71 @@
+"""What the readers of result files share."""
+
+from collections.abc import Callable, Iterable, Sequence
+from math import isfinite
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from ..core.detections import Detections
+from ..core.records import Record
+from ..core.text import printable
+from ..errors import UserError
+from .format import Split
+from .reading import composed, files_by_name, opening
+
+Rows = list[list[float]]  # each is a box's corners, a score and a label
+
+
+def as_detections(rows: Rows) -> Detections:
+    table = np.array(rows, float).reshape(-1, 6)
+    return Detections(table[:, :4], table[:, 4], table[:, 5].astype(int))
+
+
+def checked_score(value: float | str) -> float:
+    if not isfinite(score := float(value)):
+        raise ValueError("its score is not a finite number")
+    return score
+
+
+def image_finder(records: Sequence[Record]) -> Callable[[str], int | None]:
+    """A function that gives the place of the record that an image's path stands for, if any."""
+    by_name = {printable(record.name): index for index, record in enumerate(records)}
+
+    def find(file_name: str) -> int | None:
+        file = PurePosixPath(printable(composed(file_name)))
+        # A backslash parts Windows' folders, unless `printable` wrote it.
+        for path in (file, PurePosixPath(str(file).replace("\\", "/"))):
+            tails = ("/".join(path.parts[start:]) for start in range(len(path.parts)))
+            for name in (*tails, path.stem):
+                if name in by_name:
+                    return by_name[name]
+        return None
+
+    return find
+
+
+def single_file(path: Path, usual_name: str) -> list[Path]:
+    """`path` if it is a file of that kind, or else the file of the usual name in that folder."""
+    file = path / usual_name if path.is_dir() else path
+    return [file] if file.is_file() and file.suffix.lower() == Path(usual_name).suffix else []
+
+
+def files_of_images(folder: Path, split: Split) -> list[Path]:
+    """The text files that are named after the split's images."""
+    files = files_by_name(folder, {".txt"})
+    return [files[record.name] for record in split.records if record.name in files]
+
+
+def first_row(paths: Iterable[Path]) -> bytes:
+    """The start of the first file that is not empty."""
+    return next(filter(None, (opening(path, 200).strip() for path in paths)), b"")
+
+
+def one_file_each(folder: Path, names: Sequence[str]) -> list[Path]:
+    files = files_by_name(folder, {".txt"})
+    if missing := [name for name in names if name not in files]:
+        raise UserError(
+            f"{folder} lacks {len(missing)} of the split's {len(names)} result files, such as "
+            f"{missing[0]}.txt. An image with no detections needs an empty file."
+        )
+    return [files[name] for name in names]

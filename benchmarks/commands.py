@@ -11,17 +11,17 @@ import cv2
 
 from mmdet_smallobj.core.images import read_image
 from mmdet_smallobj.formats.dataset import read_split
-from mmdet_smallobj.inference.sources import open_video_writer
+from mmdet_smallobj.inference.video import VideoWriter
 
 FRAMES = 10
 
 
 def write_4k_video(images: list[Path], path: Path) -> None:
     frames = [cv2.resize(read_image(image), (3840, 2160)) for image in images[:FRAMES]]
-    writer = open_video_writer(path, 25, frames[0])
-    for frame in frames:
-        writer.write(frame)
-    writer.release()
+    writer = VideoWriter(path)
+    for number, frame in enumerate(frames):
+        writer.write(frame, number / 25)
+    writer.close()
 
 
 def main() -> None:

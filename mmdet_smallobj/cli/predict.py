@@ -1,23 +1,62 @@
-"""Detect objects in images, folders and videos, and write result files and pictures."""
+"""Detect and count objects in images, folders and videos, and write result files and pictures."""
 
 import argparse
+import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from ..errors import Interrupted
+
+
+class _ResultFormats:
+    """Their names, looked up only when needed, since the formats are slow to import."""
+
+    def __iter__(self) -> Iterator[str]:
+        from ..formats.table import RESULT_FORMATS
+
+        return iter(RESULT_FORMATS)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", help="a checkpoint, or an .onnx file from `smallobj export`")
-    parser.add_argument("sources", nargs="+", type=Path, help="images, videos, folders or patterns")
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR")
-    parser.add_argument(
+    add = parser.add_argument
+    add("model", help="a name from `smallobj models`, a checkpoint, or an .onnx export")
+    add("sources", nargs="+", help="images, videos, folders or patterns")
+    add("--out", required=True, type=Path, metavar="DIR")
+    add(
         "--format",
-        choices=["visdrone", "coco", "yolo", "voc"],
-        help="default: visdrone or voc for a model with that dataset's classes, or else coco",
+        choices=_ResultFormats(),
+        metavar="FORMAT",
+        help="one of %(choices)s (default: the one that suits the model's classes)",
     )
-    parser.add_argument("--score-thr", type=float, help="default: the model's own")
-    parser.add_argument("--config", help="for a checkpoint from elsewhere, or with your modules")
-    parser.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
-    parser.add_argument("--no-pictures", action="store_true", help="write the result files only")
+    add("--classes", nargs="+", metavar="NAME", help="report these classes only")
+    add("--score-thr", type=float, help="one threshold for all classes (default: the model's own)")
+    add("--config", help="for a checkpoint from elsewhere, or with your modules")
+    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--no-pictures", action="store_true", help="write the result files only")
+    add("--resume", action="store_true", help="go on with the run that is in --out")
+
+
+def _say(note: str) -> None:
+    print(note, file=sys.stderr)
+
+
+@contextmanager
+def _stopping_in_good_order() -> Iterator[None]:
+    """SIGTERM unwinds the run as Ctrl-C does, so that its files are brought up to date."""
+
+    def stop(number: int, frame: object) -> None:
+        raise Interrupted(number)
+
+    handler = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    except (KeyboardInterrupt, Interrupted):
+        _say("Stopped. What was done is saved, and the same command with --resume goes on.")
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, handler)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -26,12 +65,20 @@ def run(args: argparse.Namespace) -> int:
     from ..memory import reuse_freed_memory
 
     reuse_freed_memory()
-    detector = Detector(args.model, args.config, args.score_thr, args.device)
-    done = predict_to_folder(
-        detector, args.sources, args.out, args.format, pictures=not args.no_pictures
-    )
-    notes = [f"{path} is saved as {name}." for name, path in done.renamed.items()]
-    notes.append(f"{done.objects} objects in {done.images} images. Results are in {args.out}.")
-    notes += [f"smallobj: error: {error}" for error in done.failures]
-    print(*notes, sep="\n", file=sys.stderr)
+    detector = Detector(args.model, args.config, args.score_thr, args.device, args.classes)
+    with _stopping_in_good_order():
+        done = predict_to_folder(
+            detector,
+            args.sources,
+            args.out,
+            args.format,
+            pictures=not args.no_pictures,
+            resume=args.resume,
+            say=_say,
+        )
+    if done.tally.images or done.tally.frames:
+        print(done.tally.table().as_text(), flush=True)
+        _say(f"Results are in {args.out}.")
+    for error in done.failures:
+        _say(f"smallobj: error: {error}")
     return 2 if done.failures else 0

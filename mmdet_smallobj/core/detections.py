@@ -1,30 +1,113 @@
 """What a detector finds in one image."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+
+from ..errors import UserError
+
+if TYPE_CHECKING:
+    import pandas
+    import supervision
+    from PIL import Image
+
+    from .origin import Origin
 
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """What was found in one image: (N, 4) `boxes`, (N,) `scores` and (N,) `labels`."""
+    """What was found in one image. Index it as an array: `found[found.scores > 0.5]`.
+
+    Attributes:
+        boxes: (N, 4), as x1, y1, x2, y2 in pixels.
+        scores: (N,), from 0 to 1.
+        labels: (N,), each an index into `classes`.
+        classes: the model's class names, if these come from a `Detector`.
+        origin: where `plot` finds the image, if these come from a `Detector`.
+    """
 
     boxes: np.ndarray
     scores: np.ndarray
     labels: np.ndarray
+    classes: tuple[str, ...] | None = None
+    origin: "Origin | None" = None
+
+    def __post_init__(self) -> None:
+        rows = self.scores.shape
+        if len(rows) != 1 or self.boxes.shape != (*rows, 4) or self.labels.shape != rows:
+            raise UserError(
+                "Detections have (N, 4) boxes, (N,) scores and (N,) labels, but got "
+                f"{self.boxes.shape}, {rows} and {self.labels.shape}."
+            )
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.boxes[rows], self.scores[rows], self.labels[rows])
+        columns = self.boxes[rows], self.scores[rows], self.labels[rows]
+        return type(self)(*columns, self.classes, self.origin)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         columns = zip(*((part.boxes, part.scores, part.labels) for part in parts), strict=True)
-        return cls(*map(np.concatenate, columns))
+        boxes, scores, labels = map(np.concatenate, columns)
+        return cls(boxes, scores, labels, parts[0].classes)
+
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, int))
 
     def best_first(self) -> Self:
         return self[np.argsort(-self.scores, kind="stable")]
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each detection's class."""
+        classes = self._known_classes()
+        return [classes[label] for label in self.labels.tolist()]
+
+    def counts(self) -> Counter[str]:
+        """How many there are of each class, by name. A class that is absent counts as 0."""
+        return Counter(self.names)
+
+    def plot(self, image: Any = None) -> "Image.Image":
+        """The boxes drawn on their image, or on another. A notebook shows it, and it has `save`."""
+        from PIL import Image
+
+        from .drawing import draw
+        from .origin import pixels_of
+
+        if image is None and self.origin is not None:
+            image = self.origin.image()
+        if image is None:
+            raise UserError("These detections do not hold their image. Call `plot(image)`.")
+        return Image.fromarray(draw(pixels_of(image), self, self._known_classes())[..., ::-1])
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row each, with the columns x1, y1, x2, y2, score, label and class."""
+        import pandas
+
+        table = pandas.DataFrame(self.boxes, columns=["x1", "y1", "x2", "y2"], copy=True)
+        table["score"], table["label"] = self.scores, self.labels
+        if self.classes is not None:
+            table["class"] = pandas.Series(self.names, dtype=str)
+        return table
+
+    def to_supervision(self) -> "supervision.Detections":
+        """For supervision's annotators, zones and metrics."""
+        import supervision
+
+        data: dict[str, Any] = {}
+        if self.classes is not None:
+            data["class_name"] = np.array(self.names, str)
+        return supervision.Detections(
+            self.boxes.copy(), confidence=self.scores.copy(), class_id=self.labels.copy(), data=data
+        )
+
+    def _known_classes(self) -> tuple[str, ...]:
+        if self.classes is None:
+            raise UserError("These detections have no class names. Make them with `classes=`.")
+        return self.classes

@@ -8,6 +8,8 @@ import numpy as np
 from .detections import Detections
 
 _SMALLEST_SIDE = 768
+_LARGEST_SIDE = 60_000  # JPEG ends at 65,500, and the legend needs room
+_THICKEST = 3  # a larger image has more objects, and not larger ones
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
@@ -20,13 +22,15 @@ def _colour(label: int) -> list[int]:
 def draw(
     image: np.ndarray, found: Detections, classes: Sequence[str], steady: bool = False
 ) -> np.ndarray:
-    """A copy of the image, enlarged if it is small, with a legend of counts below it.
+    """A copy of the image, resized if it is tiny or vast, with a legend of counts below it.
 
     A `steady` picture's size does not depend on what was found, as a video needs.
     """
-    zoom = max(_SMALLEST_SIDE // max(image.shape[:2]), 1)
-    picture = image if zoom == 1 else cv2.resize(image, None, fx=zoom, fy=zoom)
-    unit = max(round(max(picture.shape[:2]) / 1600), 1)
+    longest = max(image.shape[:2])
+    zoom = min(max(_SMALLEST_SIDE // longest, 1), _LARGEST_SIDE / longest)
+    size = [max(round(side * zoom), 1) for side in image.shape[1::-1]]
+    picture = image if zoom == 1 else cv2.resize(image, size)
+    unit = min(max(round(max(size) / 1600), 1), _THICKEST)
     rows = _legend(found.labels, classes, picture.shape[1], unit)
     picture = np.vstack([picture, *([*rows, np.zeros_like(rows[0])][:2] if steady else rows)])
     for box, label in zip(found.boxes[::-1], found.labels[::-1], strict=True):

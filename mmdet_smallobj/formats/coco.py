@@ -299,9 +299,7 @@ def _class_names(path: Path, content: dict[str, Any], split: Split) -> dict[str,
     pairs = _ids_on_objects(path, content, split)
     names = max(from_1, from_0, key=lambda names: sum(pairs[pair] for pair in names.items()))
     first = next(iter(names))
-    split.findings.note(
-        f"files whose category ids fit the labels if counted from {first}", path
-    )
+    split.findings.note(f"files whose category ids fit the labels if counted from {first}", path)
     return names
 
 

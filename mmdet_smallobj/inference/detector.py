@@ -1,51 +1,50 @@
 """A trained model as a function from an image to its detections."""
 
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+import os
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from difflib import get_close_matches
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ..core.detections import Detections
-from ..core.images import as_bgr, read_image
+from ..core.images import as_bgr
+from ..core.origin import Origin, pixels_of
 from ..errors import UserError
-from .backend import open_backend
-from .sources import Video, find_files, is_video
+from .frames import End, Frame, read_frames
+from .model_file import ModelFile, open_in_this_process
+from .sources import Finder, is_video
 
-Source = str | Path | np.ndarray
-T = TypeVar("T")
+Source = str | Path | np.ndarray | Image.Image
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
-    """What was found in one image, or in one `frame` of a video, counted from 1.
+class Prediction(Frame):
+    """An image or a video's frame, with what was `found` in it."""
 
-    Attributes:
-        name: unique in its run: the file's stem, or an array's place among the arrays.
-        path: None for an array.
-        image: the upright BGR pixels that the boxes refer to.
-    """
-
-    name: str
-    path: Path | None
-    frame: int | None
-    image: np.ndarray
     found: Detections
 
 
 class Detector:
     """`Detector("best.pth")("photo.jpg")` gives `boxes`, `scores` and `labels`, best first.
 
+    It can be shared by threads, and sent to other processes, each of which opens the model again.
+
     Args:
-        weights: a checkpoint, or an `.onnx` file from `smallobj export`, which needs no torch.
+        weights: a shipped model's name, a checkpoint, or an `.onnx` file from `smallobj export`,
+            which needs no torch.
         config: its config, for a checkpoint from elsewhere or one with modules of your own.
         score_thr: one threshold for all classes, in place of the model's own.
         device: by default a GPU, if there is one. An export runs on the CPU.
+        classes: the names of the only classes to report. Labels keep the model's numbering.
 
     Attributes:
-        classes: the name of each label.
+        classes: the name of each of the model's labels.
+        reported_labels: those of the classes that were asked for.
     """
 
     def __init__(
@@ -54,74 +53,111 @@ class Detector:
         config: str | Path | None = None,
         score_thr: float | None = None,
         device: str | None = None,
+        classes: str | Iterable[str] | None = None,
     ) -> None:
-        self.backend = open_backend(weights, config, score_thr, device)
-        self.classes = self.backend.description.classes
+        self._backends = {os.getpid(): open_in_this_process(weights, config, score_thr, device)}
+        self.model_file = ModelFile.find(weights, config, score_thr, device)
+        self.classes: tuple[str, ...] = self.backend.description.classes
+        self.reported_labels = _labels_of(
+            self.classes if classes is None else classes, self.classes
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_backends": {}}
+
+    @property
+    def backend(self) -> Any:
+        """The model as this process has opened it. A runtime's threads do not survive a fork."""
+        if os.getpid() not in self._backends:
+            self._backends[os.getpid()] = self.model_file.open_again()
+        return self._backends[os.getpid()]
 
     def __call__(self, image: Source) -> Detections:
-        """Detect in one image file, or in an array in OpenCV's order: grey, BGR or BGRA."""
-        if not isinstance(image, str | Path):
-            return self.backend(as_bgr(image))
-        if Path(image).is_dir() or is_video(Path(image)):
+        """Detect in a file, a PIL image, or an array in OpenCV's order: grey, BGR or BGRA."""
+        if isinstance(image, str | Path) and (Path(image).is_dir() or is_video(Path(image))):
             raise UserError(f"{image} is not a single image. Loop over `detector.predict(...)`.")
-        return self.backend(read_image(image))
+        pixels, origin = pixels_of(image), Origin(image)
+        origin.hold_briefly(pixels)
+        return self._detect(pixels, origin)
+
+    def _detect(self, pixels: np.ndarray, origin: Origin) -> Detections:
+        found = self.backend(pixels)
+        found = found[np.isin(found.labels, self.reported_labels)]
+        return replace(found, classes=self.classes, origin=origin)
+
+    def detect_in(self, frame: Frame) -> Detections:
+        """An error names the frame's file."""
+        is_photo = frame.path is not None and frame.frame is None
+        try:
+            return self._detect(frame.image, Origin(frame.path if is_photo else frame.image))
+        except UserError as error:
+            raise UserError(f"{frame.path or frame.name}: {error}") from error
 
     def predict(
         self,
         sources: Source | Iterable[Source],
         on_error: Callable[[UserError], object] | None = None,
     ) -> Iterator[Prediction]:
-        """Go through files, folders, patterns, videos and arrays, in order.
+        """Go through files, folders, patterns, videos, arrays and PIL images, in order.
 
-        A file that cannot be read goes to `on_error`, or else is raised after the others are done.
+        A generator is asked for each source only when its turn comes. A file that cannot be read
+        goes to `on_error`, or else is raised after the others are done.
         """
-        items = [sources] if isinstance(sources, str | Path | np.ndarray) else list(sources)
-        if not any(isinstance(item, str | Path) for item in items):
-            return self.predict_named({str(i): item for i, item in enumerate(items)}, on_error)
-        if all(isinstance(item, str | Path) for item in items):
-            return self.predict_named({**find_files(map(str, items))}, on_error)
-        raise UserError("Give `predict` either paths or arrays, but not a mix of them.")
+        if isinstance(sources, Source):
+            sources = [sources]
+        if isinstance(sources, Sequence) and all(isinstance(s, str | Path) for s in sources):
+            return self._predictions(read_frames(_found(Finder(), sources)), on_error)
+        return self._predictions(_one_by_one(sources), on_error)
 
-    def predict_named(
-        self, sources: dict[str, Source], on_error: Callable[[UserError], object] | None = None
+    def _predictions(
+        self, items: Iterator[Frame | End], on_error: Callable[[UserError], object] | None
     ) -> Iterator[Prediction]:
-        """`predict`, on single files (as `Path`s) and arrays under names of the caller's."""
         failures: list[UserError] = []
-        for item in _one_ahead(_decoded(sources)):
-            if isinstance(item, UserError):
-                (on_error or failures.append)(item)
+        report = on_error or failures.append
+        for item in items:
+            if isinstance(item, End):
+                if item.error:
+                    report(item.error)
                 continue
-            name, path, frame, image = item
             try:
-                found = self.backend(image)
+                found = self.detect_in(item)
             except UserError as error:
-                (on_error or failures.append)(UserError(f"{path or name}: {error}"))
+                report(error)
             else:
-                yield Prediction(name, path, frame, image, found)
+                yield Prediction(**vars(item), found=found)
         if failures:
             raise UserError("\n".join(map(str, failures)))
 
 
-def _decoded(
-    sources: dict[str, Source],
-) -> Iterator[tuple[str, Path | None, int | None, np.ndarray] | UserError]:
-    for name, source in sources.items():
+def _labels_of(wanted: str | Iterable[str], classes: tuple[str, ...]) -> list[int]:
+    names = [wanted] if isinstance(wanted, str) else list(wanted)
+    known = f"The model's classes are {', '.join(classes)}."
+    if not names:
+        raise UserError(f"Name at least one class. {known}")
+    by_lower_case = {name.casefold(): name for name in classes}
+    for name in names:
+        if name not in classes:
+            close = get_close_matches(str(name).casefold(), by_lower_case, n=1)
+            hint = "".join(f" Did you mean {by_lower_case[match]!r}?" for match in close)
+            raise UserError(f"There is no class {name!r}.{hint} {known}")
+    return [label for label, name in enumerate(classes) if name in names]
+
+
+def _found(finder: Finder, sources: Iterable[Any]) -> dict[str, Path]:
+    files = finder.find(sources)
+    for note in finder.take_notes():
+        warnings.warn(note, stacklevel=3)
+    return files
+
+
+def _one_by_one(sources: Iterable[Source]) -> Iterator[Frame | End]:
+    """Nothing is read ahead, since a camera's generator may fill one array again and again."""
+    finder = Finder()
+    for place, source in enumerate(sources):
         try:
-            if not isinstance(source, Path):
-                yield name, None, None, as_bgr(source)
-            elif is_video(source):
-                for frame, image in enumerate(Video(source), start=1):
-                    yield name, source, frame, image
+            if isinstance(source, str | Path):
+                yield from read_frames(_found(finder, [source]))
             else:
-                yield name, source, None, read_image(source)
+                yield Frame(str(place), None, None, as_bgr(source), None)
         except UserError as error:
-            yield error
-
-
-def _one_ahead(items: Iterator[T]) -> Iterator[T]:
-    """Make the next item in another thread while this one is used."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item
+            yield End(str(place), error)

@@ -1,58 +1,37 @@
 """Runs a detector over many files, and writes the results into a folder."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import groupby
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from ..core.drawing import draw
-from ..core.images import write_image
+from ..core.detections import Detections
 from ..errors import UserError
-from ..formats.table import ONE_FILE_AN_IMAGE, Result, default_format, result_text
-from ..outputs import OutputFolder
-from .detector import Detector, Prediction
-from .sources import Video, find_files, is_video, open_video_writer
+from ..formats.table import default_format
+from .counts import Tally
+from .detector import Detector
+from .frames import End, read_frames
+from .journal import Entry
+from .run_folder import RunFolder, Settings
+from .sources import Finder, is_video
+from .video import stated_length
+
+_LOCK = ".smallobj-lock"
+_MOST_WAITING = 3  # steps that the writer may be behind by
 
 
-@dataclass
+@dataclass(frozen=True)
 class Summary:
-    """`renamed` holds the files whose stem another had taken, by their new names."""
+    """What the folder now holds, and why some files are not in it, or not whole."""
 
-    renamed: dict[str, Path]
-    images: int = 0
-    objects: int = 0
-    failures: list[UserError] = field(default_factory=list)
-
-
-def _count_images(path: Path) -> int:
-    with suppress(UserError):  # reported when its turn comes
-        return Video(path).length if is_video(path) else 1
-    return 0
-
-
-def _drawn(
-    predictions: Iterable[Prediction], classes: Sequence[str], folder: Path
-) -> Iterator[Prediction]:
-    """Pass the predictions on, leaving a picture of each image and a video of each video."""
-    for name, group in groupby(predictions, lambda prediction: prediction.name):
-        writer = None
-        try:
-            for prediction in group:
-                yield prediction
-                in_video = prediction.frame is not None
-                picture = draw(prediction.image, prediction.found, classes, steady=in_video)
-                if in_video and prediction.path:
-                    target, source = folder / f"{name}.mp4", prediction.path
-                    writer = writer or open_video_writer(target, Video(source).fps, picture)
-                    writer.write(picture)
-                else:
-                    write_image(folder / f"{name}.jpg", picture)
-        finally:
-            if writer:
-                writer.release()
+    tally: Tally
+    failures: list[UserError]
 
 
 def predict_to_folder(
@@ -61,32 +40,113 @@ def predict_to_folder(
     out: Path,
     file_format: str | None = None,
     pictures: bool = True,
+    resume: bool = False,
+    say: Callable[[str], object] = print,
 ) -> Summary:
-    files = find_files(sources, skip=out / "pictures")
-    folder = OutputFolder(out)
-    file_format = file_format or default_format(detector.classes)
-    summary = Summary({name: path for name, path in files.items() if name != path.stem})
-    unsaved: list[Result] = []
-
-    def flush() -> None:
-        pieces = result_text(file_format, unsaved, detector.classes)
-        for name, group in groupby(pieces, lambda piece: piece[0]):
-            with folder.writing(name) as partial:
-                partial.write_text("".join(text for _, text in group), encoding="utf-8")
-        unsaved.clear()
-
-    predictions = detector.predict_named({**files}, summary.failures.append)
-    if pictures:
-        predictions = _drawn(predictions, detector.classes, out / "pictures")
+    """Decoding, the network and writing each have a thread. `say` gets the notes for the user."""
+    finder = Finder()
+    files = finder.find(sources)
+    description = detector.backend.description
+    settings = Settings(
+        model=detector.model_file.digests,
+        thresholds=description.thresholds.values,
+        classes=tuple(detector.reported_labels),
+        format=file_format or default_format(detector.classes),
+        pictures=pictures,
+    )
+    folder = RunFolder(out, files, detector.classes, settings, resume)
+    notes = [description.threshold_sentence(), *finder.take_notes()]
+    if renamed := [name for name, path in files.items() if name != path.stem]:
+        more = f", and {len(renamed) - 1:,} more are numbered likewise" if renamed[1:] else ""
+        notes.append(f"{files[renamed[0]]} is saved as {renamed[0]}{more}.")
+    if done := len(files) - len(folder.pending):
+        notes.append(f"Resuming: {done:,} of {len(files):,} files are done.")
+    for note in notes:
+        say(note)
     try:
-        total = sum(map(_count_images, files.values()))
-        for p in tqdm(predictions, total=total, unit="image", disable=None):
-            name = p.name if p.frame is None else f"{p.name}/{p.frame:07d}"
-            unsaved.append(Result(name, files[p.name], p.image.shape[1::-1], p.found, p.frame))
-            summary.images += 1
-            summary.objects += len(p.found)
-            if file_format in ONE_FILE_AN_IMAGE:
-                flush()
-    finally:  # an interrupted run keeps what it has found
-        flush()
-    return summary
+        with _only_run_in(out), _behind(last=folder.close) as later:
+            failures = _detect_all(detector, folder, later)
+    finally:
+        for note in folder.notes:
+            say(note)
+    return Summary(folder.tally, failures)
+
+
+def _detect_all(
+    detector: Detector, folder: RunFolder, later: Callable[[Callable[[], None]], None]
+) -> list[UserError]:
+    failures = []
+    known = {name: _Known(folder.journal.entries(name)) for name in folder.journal.sources}
+    total = sum(stated_length(path) if is_video(path) else 1 for path in folder.pending.values())
+    with (
+        closing(read_frames(folder.pending)) as items,
+        tqdm(total=total, unit="image", disable=None) as progress,
+    ):
+        for item in items:
+            if isinstance(item, End):
+                failures += [item.error] if item.error else []
+                known.pop(item.name, None)
+                later(partial(folder.end_source, item))
+                continue
+            stored = known[item.name].take(item.frame) if item.name in known else None
+            try:
+                found = detector.detect_in(item) if stored is None else stored
+            except UserError as error:
+                failures.append(error)
+            else:
+                later(partial(folder.add, item, found, is_new=stored is None))
+            progress.update()
+    return failures
+
+
+class _Known:
+    """What a stopped run found in a source. Its frames are drawn again, but not detected again."""
+
+    def __init__(self, entries: Iterator[Entry]) -> None:
+        self._entries = entries
+        self._next: Entry | None = None
+
+    def take(self, frame: int | None) -> Detections | None:
+        entry = self._next = self._next or next(self._entries, None)
+        if entry is None or entry.frame != frame:
+            return None
+        self._next = None
+        return entry.found
+
+
+@contextmanager
+def _only_run_in(out: Path) -> Iterator[None]:
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out / _LOCK).acquire(blocking=False)
+    except Timeout as error:
+        raise UserError(f"Another `predict` is writing to {out}. Choose another --out.") from error
+    with lock:
+        yield
+
+
+@contextmanager
+def _behind(last: Callable[[], None]) -> Iterator[Callable[[Callable[[], None]], None]]:
+    """Yield a function that queues a step for another thread, where no signal can break it off.
+
+    However the block ends, the queued steps are done, unless one fails, and then `last`.
+    """
+    waiting: deque[Future[None]] = deque()
+
+    def after(before: Future[None] | None, step: Callable[[], None]) -> None:
+        if before is not None:
+            before.result()
+        step()
+
+    def later(step: Callable[[], None]) -> None:
+        waiting.append(pool.submit(after, waiting[-1] if waiting else None, step))
+        if len(waiting) > _MOST_WAITING:
+            waiting.popleft().result()
+
+    with ThreadPoolExecutor(1) as pool:
+        try:
+            yield later
+        finally:
+            pool.submit(last).result()
+    for step in waiting:
+        step.result()

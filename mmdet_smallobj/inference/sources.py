@@ -1,84 +1,146 @@
-"""Finds the pictures and videos that a user names, and reads and writes videos."""
+"""Finds the pictures and videos that a user names, and gives each a name for its results."""
 
 import glob
-from collections.abc import Iterable, Iterator
+import os
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-import cv2
-import numpy as np
-
-from ..core.images import IMAGE_SUFFIXES
+from ..core.images import IMAGE_SUFFIXES, RAW_SUFFIX
 from ..errors import UserError
-from ..formats.reading import is_wanted
+from ..outputs import LEDGER, OutputFolder
 
-VIDEO_SUFFIXES = frozenset({".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mts", ".mpg"})
-_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
+VIDEO_SUFFIXES = frozenset(
+    ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv".split()  # noqa: SIM905
+)
+_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {RAW_SUFFIX}
+# Labels, logs and the like. Any other file might be a picture, so leaving it out is reported.
+_NEVER_PICTURES = {".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".names", ".srt", ".db"}
 
 
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
-def _expand(source: Path, skip: Path | None) -> list[Path]:
-    """A name that exists is never taken for a pattern."""
-    if source.is_file():
-        return [source]
-    if source.is_dir():
-        inside: Iterable[Path] = source.rglob("*")
-    elif glob.escape(str(source)) != str(source):
-        inside = map(Path, glob.glob(str(source), recursive=True))  # noqa: PTH207
-    else:
-        raise UserError(f"{source}: no such file or folder.")
-    found = sorted(p for p in inside if is_wanted(p.name, _SUFFIXES) and not p.is_dir())
-    if found := [p for p in found if skip is None or skip.resolve() not in p.resolve().parents]:
-        return found
-    raise UserError(f"{source} holds no images or videos ({' '.join(sorted(_SUFFIXES))}).")
+class Finder:
+    """Turns files, folders and patterns into files, and remembers what it passed over.
 
-
-def find_files(sources: Iterable[str | Path], skip: Path | None = None) -> dict[str, Path]:
-    """The files of files, folders and patterns, but none from under `skip`, by output name.
-
-    The name is the stem. Later files with the same stem get `-2`, `-3` and so on.
+    A file's name is its stem. Later files with the same stem get `-2`, `-3` and so on.
     """
-    paths = dict.fromkeys(p for s in sources for p in _expand(Path(s).expanduser(), skip))
-    stems = {path.stem.casefold() for path in paths}
-    named: dict[str, Path] = {}
-    used: set[str] = set()
-    for path in paths:
-        name, copy = path.stem, 1
-        while name.casefold() in used or (copy > 1 and name.casefold() in stems):
-            copy += 1
-            name = f"{path.stem}-{copy}"
-        used.add(name.casefold())
-        named[name] = path
-    return named
 
+    def __init__(self) -> None:
+        self._passed_over: dict[str, list[Path]] = {}
+        self._outputs: dict[Path, OutputFolder | None] = {}
+        self._names = {".", ".."}  # a video's name becomes a folder's
+        self._copies: Counter[str] = Counter()
 
-class Video:
-    """A video file's frames, upright. `length` is the count that the file states."""
+    def find(self, sources: Iterable[str | Path]) -> dict[str, Path]:
+        """The files by name, in order. One that two of the sources lead to is taken once."""
+        paths: dict[str, Path] = {}
+        for source in sources:
+            for path in self._expand(Path(source).expanduser()):
+                paths.setdefault(os.path.join(path.parent.resolve(), path.name), path)  # noqa: PTH118
+        wanted = self._without_raw_twins([p for p in paths.values() if not self._is_ours(p)])
+        if paths and not wanted:
+            raise UserError(" ".join(["There is nothing to detect in.", *self.take_notes()]))
+        stems = {path.stem.casefold() for path in wanted}
+        return {self.new_name(path.stem, stems): path for path in wanted}
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self._capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-        if not self._capture.isOpened():
-            raise UserError(f"{path} cannot be read as a video.")
-        self._capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        self.fps = self._capture.get(cv2.CAP_PROP_FPS) or 25
-        self.length = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 1)
+    def new_name(self, stem: str, reserved: Container[str] = ()) -> str:
+        """Unique also where the file system ignores case. A copy never takes a `reserved` name."""
+        name, key = stem, stem.casefold()
+        while name.casefold() in self._names or (name != stem and name.casefold() in reserved):
+            self._copies[key] += 1
+            name = f"{stem}-{self._copies[key] + 1}"
+        self._names.add(name.casefold())
+        return name
 
-    def __iter__(self) -> Iterator[np.ndarray]:
-        count = 0
-        while (frame := self._capture.read()[1]) is not None:
-            count += 1
-            yield frame
-        if count < 0.9 * self.length:  # some containers only estimate it
-            raise UserError(f"{self.path} breaks off after {count} of {self.length} frames.")
+    def take_notes(self) -> list[str]:
+        """A sentence for each kind of thing that was passed over since the last call."""
+        notes = []
+        for reason, (first, *others) in self._passed_over.items():
+            more = f" and {len(others):,} more" if others else ""
+            notes.append(f"Passed over {first}{more}: {reason}.")
+        self._passed_over.clear()
+        return notes
 
+    def _pass_over(self, path: Path, reason: str) -> None:
+        self._passed_over.setdefault(reason, []).append(path)
 
-def open_video_writer(path: Path, fps: float, first: np.ndarray) -> cv2.VideoWriter:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    codec, size = cv2.VideoWriter.fourcc(*"mp4v"), first.shape[1::-1]
-    writer = cv2.VideoWriter(str(path.absolute()), cv2.CAP_FFMPEG, codec, fps, size)
-    if not writer.isOpened():
-        raise UserError(f"{path} cannot be written at {size[0]}×{size[1]}. Give --no-pictures.")
-    return writer
+    def _expand(self, source: Path) -> list[Path]:
+        """A name that exists is never taken for a pattern."""
+        if source.is_file():
+            return [source]
+        if source.is_dir():
+            inside = self._matches(source, ("**",))
+        elif glob.escape(str(source)) != str(source):
+            inside = self._matches(Path(), source.parts)
+        else:
+            raise UserError(f"{source}: no such file or folder.")
+        if found := [path for path in sorted(inside) if self._is_readable_kind(path)]:
+            return found
+        problem = f"{source} holds no images or videos ({' '.join(sorted(_SUFFIXES))})."
+        raise UserError(" ".join([problem, *self.take_notes()]))
+
+    def _matches(self, folder: Path, pattern: tuple[str, ...]) -> Iterator[Path]:
+        """As `glob`, whose `**` would go round a loop of links."""
+        if not pattern:
+            yield from [] if folder.is_dir() else [folder]
+        elif pattern[0] != "**":
+            for match in glob.iglob(pattern[0], root_dir=folder):  # noqa: PTH207
+                yield from self._matches(folder / match, pattern[1:])
+        elif folder.is_dir():
+            for inner, files in self._walk(folder, set()):
+                yield from self._matches(inner, pattern[1:]) if pattern[1:] else files
+
+    def _walk(self, folder: Path, entered: set[Path]) -> Iterator[tuple[Path, list[Path]]]:
+        """Each folder and its files. Links are followed, but not upwards, or to a folder twice."""
+        entered.add(folder.resolve())
+        try:
+            inside = sorted(folder.iterdir())
+        except OSError as error:
+            self._pass_over(folder, str(error.strerror).lower())
+            return
+        folders = {path for path in inside if path.is_dir()}
+        yield folder, [path for path in inside if path not in folders]
+        for path in sorted(folders, key=lambda path: (path.is_symlink(), path)):
+            if path.name.startswith("."):
+                self._pass_over(path, "hidden")
+            elif path.resolve() in entered or folder.resolve().is_relative_to(path.resolve()):
+                self._pass_over(path, "it leads back to another folder")
+            else:
+                yield from self._walk(path, entered)
+
+    def _is_readable_kind(self, path: Path) -> bool:
+        suffix = path.suffix.lower()
+        if path.name.startswith("."):
+            if suffix in _SUFFIXES and not path.name.startswith("._"):  # macOS's litter
+                self._pass_over(path, "hidden")
+            return False
+        if suffix not in _SUFFIXES and suffix not in _NEVER_PICTURES:
+            self._pass_over(path, f"{suffix or 'no suffix'} is not a kind that smallobj reads")
+        return suffix in _SUFFIXES
+
+    def _is_ours(self, path: Path) -> bool:
+        """Whether it is a picture that we drew, by the ledger of a folder above it."""
+        real = Path(os.path.realpath(path))
+        for folder in real.parents:
+            if folder not in self._outputs:
+                has_ledger = os.access(folder / LEDGER, os.R_OK)
+                self._outputs[folder] = OutputFolder(folder) if has_ledger else None
+            output = self._outputs[folder]
+            if output and output.is_ours(real.relative_to(folder).as_posix()):
+                self._pass_over(path, "drawn by smallobj")
+                return True
+        return False
+
+    def _without_raw_twins(self, paths: list[Path]) -> list[Path]:
+        """A camera may save each shot both raw and as a JPEG. Its objects count once."""
+        developed = {p.with_suffix("") for p in paths if p.suffix.lower() in IMAGE_SUFFIXES}
+        kept = []
+        for path in paths:
+            if path.suffix.lower() == RAW_SUFFIX and path.with_suffix("") in developed:
+                self._pass_over(path, "the raw copy of a picture beside it")
+            else:
+                kept.append(path)
+        return kept

@@ -46,9 +46,10 @@ def test_a_dng_is_developed(tmp_path):
     mosaic = np.full((64, 96), 500, np.uint16)
     mosaic[:32:2, :48:2] = 40000  # the red cells of an RGGB sensor
     tags = TiffImagePlugin.ImageFileDirectory_v2()
-    version, pattern_size, pattern, photometric = 50706, 33421, 33422, 262
+    version, white, pattern_size, pattern, photometric = 50706, 50728, 33421, 33422, 262
     for tag, kind, value in [
         (version, 1, b"\1\4\0\0"),
+        (white, 5, (1, 1, 1)),
         (pattern_size, 3, (2, 2)),
         (pattern, 1, b"\0\1\1\2"),
     ]:

@@ -1,4 +1,9 @@
-import shutil
+import gc
+import lzma
+import pickle
+import subprocess
+import sys
+import weakref
 
 import cv2
 import numpy as np
@@ -8,9 +13,9 @@ from PIL import Image
 from mmdet_smallobj import Detector, UserError
 from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.core.drawing import draw
-from mmdet_smallobj.inference.folders import predict_to_folder
-from mmdet_smallobj.inference.sources import Video
+from tests.helpers import REPO
 
+STORED = REPO / "tests/stored"
 FOUND = Detections(np.array([[10, 20, 30, 60.0]]), np.array([0.5]), np.array([1]))
 
 
@@ -60,54 +65,107 @@ def test_drawing_outlines_the_box_and_leaves_the_image_alone():
     assert picture[800:].any() and not image.any()
 
 
-def test_a_folder_with_twin_names_and_a_broken_file(detector, photo, tmp_path):
-    for name in ("a.jpg", "a-2.jpg", "deeper/a.JPG"):
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        shutil.copy(photo, tmp_path / name)
-    (tmp_path / "broken.jpg").write_text("no picture")
-    for _ in range(2):  # the second run does not take the first one's pictures as input
-        failures = predict_to_folder(detector, [tmp_path], tmp_path / "out").failures
-        assert [str(f) for f in failures] == [f"{tmp_path}/broken.jpg cannot be read as an image."]
-        assert {p.stem for p in tmp_path.glob("out/*.txt")} == {"a", "a-2", "a-3"}
-        assert len(list(tmp_path.glob("out/pictures/*"))) == 3
+def test_found_objects_by_name_and_in_other_libraries_types():
+    boxes = np.arange(12.0).reshape(3, 4)
+    found = Detections(boxes, np.array([0.9, 0.8, 0.7]), np.array([2, 0, 2]), ("a", "b", "c"))
+    assert found.names == ["c", "a", "c"] and found[1:].names == ["a", "c"]
+    assert found.counts() == {"c": 2, "a": 1} and found.counts()["b"] == 0
+    row = {"x1": 4, "y1": 5, "x2": 6, "y2": 7, "score": 0.8, "label": 0, "class": "a"}
+    assert found.to_pandas().iloc[1].to_dict() == row
+    theirs = found.to_supervision()
+    assert (theirs.xyxy == boxes).all() and theirs.confidence.tolist() == [0.9, 0.8, 0.7]
+    assert theirs.class_id.tolist() == [2, 0, 2] and theirs["class_name"].tolist() == found.names
+    assert list(found[:0].to_pandas()) == list(row) and len(found[:0].to_supervision()) == 0
+    assert "class" not in FOUND.to_pandas() and not FOUND.to_supervision().data
+    with pytest.raises(UserError, match="no class names"):
+        FOUND.counts()
+    with pytest.raises(UserError, match=r"got \(3, 4\), \(2,\) and \(3,\)"):
+        Detections(boxes, found.scores[:2], found.labels)
 
 
-def test_labels_are_never_overwritten(detector, photo):
-    with pytest.raises(UserError, match="not written by smallobj"):
-        predict_to_folder(detector, [photo], photo.parents[1] / "annotations")
+def test_a_plot_finds_its_image_but_results_do_not_hoard_images(detector, photo):
+    bgr = cv2.imread(str(photo))
+    expected = draw(bgr, detector(bgr), detector.classes)[..., ::-1]
+    for make in (lambda: photo, bgr.copy, lambda: Image.fromarray(bgr[..., ::-1])):
+        picture = detector(make()).plot()
+        assert (np.asarray(picture) == expected).all() and picture._repr_png_()
+    image = bgr.copy()
+    found, reference = detector(image), weakref.ref(image)
+    assert len(pickle.dumps(found)) < image.nbytes / 2
+    del image
+    for _ in range(4):
+        detector(bgr)
+    gc.collect()
+    assert reference() is None and (np.asarray(found.plot(bgr)) == expected).all()
+    with pytest.raises(UserError, match=r"plot\(image\)"):
+        found.plot()
 
 
-def write_video(path, frames):
-    writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 10, frames[0].shape[1::-1])
-    for frame in frames:
-        writer.write(frame)
-    writer.release()
+def test_only_the_classes_that_are_asked_for(detector, trained, photo):
+    everything = detector(photo)
+    name = everything.names[0]
+    found = Detector(trained / "best.pth", score_thr=0.05, classes=[name])(photo)
+    assert len(found) < len(everything) and found.counts() == {name: everything.counts()[name]}
+    assert (found.boxes == everything.boxes[everything.labels == everything.labels[0]]).all()
+    with pytest.raises(UserError, match=r"no class 'Cars'\. Did you mean 'car'"):
+        Detector(trained / "best.pth", classes=["van", "Cars"])
 
 
-def test_a_video_gives_what_its_frames_give(detector, photo, tmp_path):
-    frames = [cv2.imread(str(path)) for path in sorted(photo.parent.iterdir())[:3]]
-    write_video(tmp_path / "vol n°1.avi", frames)
-    predictions = list(detector.predict(tmp_path))
-    assert [(p.name, p.frame) for p in predictions] == [("vol n°1", n) for n in (1, 2, 3)]
-    for of_video, of_array in zip(predictions, detector.predict(frames), strict=True):
-        assert len(of_video.found) and of_video.found.boxes == pytest.approx(of_array.found.boxes)
+def test_a_generator_is_asked_for_one_source_at_a_time(detector, photo):
+    bgr, asked = cv2.imread(str(photo)), []
 
-    summary = predict_to_folder(detector, [tmp_path / "*.avi"], tmp_path / "out")
-    rows = (tmp_path / "out/vol n°1/0000002.txt").read_text().splitlines()
-    assert (summary.images, len(rows)) == (3, len(predictions[1].found))
-    drawn = Video(tmp_path / "out/pictures/vol n°1.mp4")
-    assert (len(list(drawn)), drawn.fps) == (3, 10)
+    def sources():
+        for source in (bgr, photo, photo.with_name("missing.jpg"), photo):
+            asked.append(source)
+            yield source
+
+    errors = []
+    seen = [(p.name, len(asked)) for p in detector.predict(sources(), errors.append)]
+    assert seen == [("0", 1), (photo.stem, 2), (f"{photo.stem}-2", 4)] and len(errors) == 1
 
 
-def test_broken_videos_are_reported_after_the_rest(detector, photo, tmp_path):
-    write_video(tmp_path / "a.avi", [cv2.imread(str(photo))] * 20)
-    whole = (tmp_path / "a.avi").read_bytes()
-    (tmp_path / "a.avi").write_bytes(whole[: len(whole) // 2])
-    (tmp_path / "b.mp4").write_text("no video")
-    (tmp_path / "c.jpg").write_bytes(photo.read_bytes()[:1500])
-    shutil.copy(photo, tmp_path / "d[1].jpg")
-    names = []
-    with pytest.raises(UserError, match=r"(?s)a.avi breaks off.*b.mp4 cannot.*c.jpg cannot"):
-        names.extend(p.name for p in detector.predict(tmp_path))
-    assert set(names) == {"a", "d[1]"}
-    assert [p.name for p in detector.predict(tmp_path / "d[1].jpg")] == ["d[1]"]
+POOLS = """
+import multiprocessing, sys
+from mmdet_smallobj import Detector
+
+def inherited(path):
+    return detector(path)
+
+if __name__ == "__main__":
+    model, image, *methods = sys.argv[1:]
+    Detector(model)(image)  # which leaves the runtime's idle threads behind
+    detector = Detector(model, score_thr=0.06)
+    expected = detector(image)
+    assert len(expected)
+    for method in methods:
+        with multiprocessing.get_context(method).Pool(1) as pool:
+            for function in [detector, inherited] if method == "fork" else [detector]:
+                for found in pool.map_async(function, [image] * 2, chunksize=1).get(100):
+                    assert found.names == expected.names and found.plot()
+                    assert abs(found.boxes - expected.boxes).max() < 0.01
+"""
+
+
+@pytest.mark.parametrize(
+    "model, methods",
+    [
+        ("m.onnx", ["fork", "spawn"]),
+        (STORED / "version1.pth", ["fork"]),
+        pytest.param(STORED / "version1.pth", ["spawn"], marks=pytest.mark.slow),
+    ],
+)
+def test_a_detector_works_in_a_process_pool(model, methods, tmp_path, monkeypatch):
+    (tmp_path / "m.onnx").write_bytes(lzma.decompress((STORED / "version1.onnx.xz").read_bytes()))
+    (tmp_path / "pools.py").write_text(POOLS)
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    monkeypatch.setenv("PYTHONPATH", str(REPO))
+    command = [sys.executable, "pools.py", model, STORED / "scene.png", *methods]
+    subprocess.run(command, cwd=tmp_path, check=True)
+
+
+def test_a_copy_refuses_a_model_file_that_has_changed(tmp_path):
+    (tmp_path / "m.pth").write_bytes((STORED / "version1.pth").read_bytes())
+    pickled = pickle.dumps(Detector(tmp_path / "m.pth"))
+    (tmp_path / "m.pth").write_bytes(b"trained further")
+    with pytest.raises(UserError, match="has changed since"):
+        pickle.loads(pickled)(STORED / "scene.png")

@@ -1,0 +1,70 @@
+"""Which model a detector runs, in a form that another process can open again."""
+
+import os
+import sys
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+from ..errors import UserError
+from ..outputs import digest
+from .backend import open_backend
+
+_IMPORTING_PROCESS = os.getpid()
+
+
+@dataclass(frozen=True)
+class ModelFile:
+    """The arguments of `open_backend`, and the digests of those that are files."""
+
+    weights: str | Path
+    config: str | Path | None
+    score_thr: float | None
+    device: str | None
+    digests: tuple[str | None, ...]
+
+    @classmethod
+    def find(
+        cls,
+        weights: str | Path,
+        config: str | Path | None,
+        score_thr: float | None,
+        device: str | None,
+    ) -> Self:
+        weights, config = _pinned(weights), config and _pinned(config)
+        return cls(weights, config, score_thr, device, (_identity(weights), _identity(config)))
+
+    def open_again(self) -> Any:
+        """Once in each process, however many copies of a detector a pool sends to it."""
+        return _open_once(self, os.getpid())
+
+
+def open_in_this_process(
+    weights: str | Path, config: str | Path | None, score_thr: float | None, device: str | None
+) -> Any:
+    if os.getpid() != _IMPORTING_PROCESS and "torch" in sys.modules:
+        # OpenMP would wait for ever for its threads, which a fork leaves behind.
+        sys.modules["torch"].set_num_threads(1)
+    return open_backend(weights, config, score_thr, device)
+
+
+@lru_cache(4)
+def _open_once(model: ModelFile, process: int) -> Any:
+    if (_identity(model.weights), _identity(model.config)) != model.digests:
+        raise UserError(
+            f"{model.weights} or its config has changed since the Detector was made, so another "
+            "process cannot open the same model. Make the Detector again."
+        )
+    return open_in_this_process(model.weights, model.config, model.score_thr, model.device)
+
+
+def _pinned(file_or_name: str | Path) -> str | Path:
+    """A file stays the same one when the working directory changes."""
+    return Path(file_or_name).absolute() if Path(file_or_name).is_file() else file_or_name
+
+
+def _identity(file_or_name: str | Path | None) -> str | None:
+    if file_or_name is None:
+        return None
+    return digest(Path(file_or_name)) if Path(file_or_name).is_file() else str(file_or_name)

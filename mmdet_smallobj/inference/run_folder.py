@@ -1,0 +1,230 @@
+"""The files of one `predict` run: what may be written, and writing it as results come."""
+
+import json
+import time
+from collections.abc import Container, Iterable, Iterator
+from contextlib import ExitStack, closing
+from dataclasses import asdict, dataclass
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import cv2
+
+from ..core.detections import Detections
+from ..core.drawing import draw
+from ..errors import UserError
+from ..formats.table import ONE_FILE_AN_IMAGE, Result, result_text
+from ..outputs import OutputFolder
+from . import earlier
+from .counts import COUNTS, Tally
+from .frames import End, Frame
+from .journal import Entry, Journal
+from .sources import is_video
+from .video import VideoWriter
+
+# Files that hold every image are made again from the journal now and then: after at least this
+# many seconds, and seldom enough to take no more than this share of the time.
+_LEAST_PAUSE, _MOST_SHARE = 5.0, 0.02
+
+
+@dataclass(frozen=True)
+class Settings:
+    """All that a run's files depend on, besides its sources."""
+
+    model: tuple[str | None, ...]
+    thresholds: tuple[float, ...]
+    classes: tuple[int, ...]
+    format: str
+    pictures: bool
+
+    def stored(self) -> dict[str, Any]:
+        return json.loads(json.dumps(asdict(self)))
+
+
+@dataclass(frozen=True)
+class _Results:
+    """Every result so far, which a format may go through several times."""
+
+    journal: Journal
+    files: dict[str, Path]
+
+    def __iter__(self) -> Iterator[Result]:
+        for name, path in self.files.items():
+            for entry in self.journal.entries(name):
+                yield _result(name, path, entry)
+
+
+def _result(name: str, path: Path, entry: Entry) -> Result:
+    full_name = name if entry.frame is None else f"{name}/{entry.frame:07d}"
+    return Result(full_name, path, entry.size_wh, entry.found, entry.frame)
+
+
+def _identity(path: Path) -> tuple[str, list[int]]:
+    status = path.stat()
+    return str(path.resolve()), [status.st_size, status.st_mtime_ns]
+
+
+class RunFolder:
+    """Making one changes nothing, and refuses a run that could not be written whole.
+
+    Attributes:
+        pending: the files that are still to be read.
+        notes: what the user should know once the run has ended.
+    """
+
+    def __init__(
+        self,
+        out: Path,
+        files: dict[str, Path],
+        classes: tuple[str, ...],
+        settings: Settings,
+        resume: bool,
+    ) -> None:
+        self._folder = OutputFolder(out, earlier.AUTHOR)
+        self._files, self._classes, self._settings = files, classes, settings
+        self.journal = Journal(out).load() if resume else Journal(out)
+        if self.journal.settings is not None:
+            self._check_same_run()
+        self._shared_names = self._result_names([])
+        self.pending = {name: path for name, path in files.items() if not self._is_done(name)}
+        self._folder.check_free(self._names_to_write())
+        self.tally = Tally(classes, settings.classes)
+        self.notes: list[str] = []
+        self._begun = False
+        self._aside: Path | None = None
+        self._next_refresh = 0.0
+        self._drawn_video: VideoWriter | None = None
+        self._source_files = ExitStack()
+
+    def _check_same_run(self) -> None:
+        problem = f"The run in {self._folder.path} cannot be resumed"
+        cure = "Give what it was given, or leave out --resume to start again."
+        assert self.journal.settings is not None
+        for key, value in self._settings.stored().items():
+            if self.journal.settings.get(key) != value:
+                raise UserError(f"{problem}: it differs from this one in its {key}. {cure}")
+        for name, record in self.journal.sources.items():
+            file, stamp = _identity(self._files[name]) if name in self._files else (None, None)
+            if file != record.file:
+                raise UserError(f"{problem}: it had {record.file} as the source {name}. {cure}")
+            if stamp != record.stamp:
+                raise UserError(f"{problem}: {file} has changed since. {cure}")
+
+    def _is_done(self, name: str) -> bool:
+        record = self.journal.sources.get(name)
+        if record is None or not record.ended:
+            return False
+        return all((self._folder.path / own).exists() for own in self._own_names(name))
+
+    def _picture_name(self, name: str) -> str:
+        return f"pictures/{name}{'.mp4' if is_video(self._files[name]) else '.jpg'}"
+
+    def _result_names(self, results: list[Result]) -> list[str]:
+        pieces = result_text(self._settings.format, results, self._classes)
+        return list(dict.fromkeys(name for name, _ in pieces))
+
+    def _blank(self, name: str) -> Result:
+        path = self._files[name]
+        return _result(name, path, Entry(1 if is_video(path) else None, (1, 1), Detections.empty()))
+
+    def _own_names(self, name: str) -> list[str]:
+        """The files of this source alone. Of a video's frames, only the first one's is named."""
+        names = [self._picture_name(name)] if self._settings.pictures else []
+        if self._settings.format in ONE_FILE_AN_IMAGE:
+            results = self._result_names([self._blank(name)])
+            names += [result for result in results if result not in self._shared_names]
+        return names
+
+    def _names_to_write(self) -> Iterator[str]:
+        yield from [COUNTS, *self._shared_names]
+        for name, path in self.pending.items():
+            yield from self._own_names(name)
+            if self._settings.format in ONE_FILE_AN_IMAGE and is_video(path):
+                frames = (self._folder.path / name).glob("[0-9]" * 7 + ".*")
+                yield from (f"{name}/{frame.name}" for frame in frames)
+
+    def add(self, frame: Frame, found: Detections, is_new: bool) -> None:
+        """Write one image's files. It `is_new` unless its detections come from the journal."""
+        self._begin()
+        name, path = frame.name, self._files[frame.name]
+        entry = Entry(frame.frame, frame.image.shape[1::-1], found)
+        if name not in self.journal.sources:
+            self.journal.add_source(name, *_identity(path))
+        if is_new:
+            self.journal.add_entry(name, entry)
+        if self._settings.format in ONE_FILE_AN_IMAGE:
+            self._write_results([_result(name, path, entry)], skip=self._shared_names)
+        if self._settings.pictures:
+            self._draw(frame, found)
+        if time.monotonic() >= self._next_refresh:
+            self._refresh()
+
+    def end_source(self, end: End) -> None:
+        self._close_source()
+        if end.error is None and end.name in self.journal.sources:
+            self.journal.end_source(end.name)
+
+    def close(self) -> None:
+        """Bring every file up to date, whether the run is complete or not."""
+        self._close_source()
+        if self.journal.sources:
+            self._refresh()
+            earlier.remove_redone(self._folder, self.journal)
+        if self._aside and self._aside.exists():
+            self.notes.append(f"An earlier run's results were moved to {self._aside}.")
+
+    def _begin(self) -> None:
+        """Only when there is a first result, so that a run that reads nothing replaces nothing."""
+        if self._begun:
+            return
+        self._begun, self._next_refresh = True, time.monotonic() + _LEAST_PAUSE
+        if self.journal.settings is not None:
+            self.journal.drop_spoilt_end()
+            return
+        self._aside = earlier.set_aside(self._folder)
+        if edited := earlier.edited_files(self._folder):
+            more = f" and {len(edited) - 1:,} more" if edited[1:] else ""
+            self.notes.append(f"Kept {edited[0]}{more}: from an earlier run, and edited since.")
+        self.journal.begin(self._settings.stored())
+        self._write_results([])
+
+    def _draw(self, frame: Frame, found: Detections) -> None:
+        picture = draw(frame.image, found, self._classes, steady=frame.time is not None)
+        writing = self._folder.writing_one_of_many(self._picture_name(frame.name))
+        if frame.time is None:
+            with writing as partial:
+                cv2.imencode(".jpg", picture)[1].tofile(partial)
+            return
+        if self._drawn_video is None:
+            partial = self._source_files.enter_context(writing)
+            self._drawn_video = self._source_files.enter_context(closing(VideoWriter(partial)))
+        self._drawn_video.write(picture, frame.time)
+
+    def _close_source(self) -> None:
+        self._drawn_video = None
+        self._source_files.close()
+
+    def _refresh(self) -> None:
+        """Write the files that hold every image."""
+        started = time.monotonic()
+        results = _Results(self.journal, self._files)
+        self._write_results([] if self._settings.format in ONE_FILE_AN_IMAGE else results)
+        self.tally = Tally(self._classes, self._settings.classes)
+        with self._folder.writing_one_of_many(COUNTS) as partial:
+            _write_text(partial, self.tally.csv_text(results))
+        now = time.monotonic()
+        self._next_refresh = now + max(_LEAST_PAUSE, (now - started) / _MOST_SHARE)
+
+    def _write_results(self, results: Iterable[Result], skip: Container[str] = ()) -> None:
+        pieces = result_text(self._settings.format, results, self._classes)
+        for name, own in groupby(pieces, lambda piece: piece[0]):
+            if name not in skip:
+                with self._folder.writing_one_of_many(name) as partial:
+                    _write_text(partial, (text for _, text in own))
+
+
+def _write_text(path: Path, pieces: Iterable[str]) -> None:
+    """A file name that is not UTF-8 is written with escapes, and the text stays valid."""
+    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
+        file.writelines(pieces)

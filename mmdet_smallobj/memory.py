@@ -2,11 +2,19 @@
 
 import ctypes
 import gc
+import os
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+# Once anything has been set, glibc no longer raises its two thresholds as large blocks are freed.
+# These are the values at which it would have left them, and the variables that choose others.
+_USUAL = (
+    (_M_MMAP_MAX, "MALLOC_MMAP_MAX_", 65536),
+    (_M_MMAP_THRESHOLD, "MALLOC_MMAP_THRESHOLD_", 32 << 20),
+    (_M_TRIM_THRESHOLD, "MALLOC_TRIM_THRESHOLD_", 64 << 20),
+)
 
 
 def reuse_freed_memory() -> None:
@@ -15,6 +23,15 @@ def reuse_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
+
+
+def release_freed_memory() -> None:
+    """Undo `reuse_freed_memory`, and hand back what it has kept."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        for setting, variable, usual in _USUAL:
+            libc.mallopt(setting, int(os.environ.get(variable, usual)))
+        libc.malloc_trim(0)
 
 
 @contextmanager

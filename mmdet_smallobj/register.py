@@ -6,14 +6,14 @@ registered in mmengine's root registries.
 
 from . import compat, models
 from .data import crops, dataset, mosaic, packing, sampler, transforms
-from .engine import hooks, loop, muon, optimizer, precision, runner, schedule
+from .engine import best, loop, muon, optimizer, precision, runner, schedule
 from .evaluation import metrics
 
 __all__ = [
+    "best",
     "compat",
     "crops",
     "dataset",
-    "hooks",
     "loop",
     "metrics",
     "models",

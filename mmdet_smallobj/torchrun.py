@@ -1,14 +1,19 @@
 """torchrun, ending with the status of the process that failed and no traceback of its own."""
 
 import logging
+import os
 import sys
 
 from torch.distributed.elastic.multiprocessing.api import SignalException
 from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
 from torch.distributed.run import parse_args, run
 
+from .core import parent
+
 
 def main() -> int:
+    parent.end_with_launcher()
+    os.environ.update(parent.launcher_environment())
     logging.getLogger("torch.distributed.elastic").setLevel(logging.CRITICAL)
     try:
         run(parse_args(None))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from .. import __version__
+from ..core import parent
 from ..errors import UserError
 from . import ablate, configs, demo, env, export, inspect, predict, run, score, test, train
 
@@ -24,6 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
+    parent.end_with_launcher()
     atexit.register(gc.freeze)  # a last search through torch's objects would take a second
     try:
         return _run(args)

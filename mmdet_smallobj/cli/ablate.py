@@ -3,8 +3,9 @@
 import argparse
 from pathlib import Path
 
+from ..api.settings import overrides
 from ..errors import UserError
-from .options import add_data_arguments, settings_from
+from .options import add_data_arguments, data_keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
     from ..experiments.plan import Launch
 
     overlay = read_overlay(args.overlay) if args.overlay else {}
-    settings = overlay | settings_from(args, {"load_from": args.load_from})
+    settings = overlay | overrides(**data_keywords(args), load_from=args.load_from)
     work_dir = args.work_dir or Path("work_dirs/ablate", path.resolve().parent.name)
     job = table, settings, args.seeds, Launch(args.parallel, args.processes, args.amp), work_dir
     if args.dry_run:

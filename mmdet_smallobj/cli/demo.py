@@ -5,8 +5,8 @@ import itertools
 import time
 from pathlib import Path
 
+from ..api.train import seconds_in
 from ..errors import UserError
-from .train import duration
 
 _SCENES = {"train": 1500, "val": 20, "test-dev": 100}
 _FAREWELL = """
@@ -21,11 +21,11 @@ Next, on real data (VisDrone2019-DET, unzipped into one folder):
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--work-dir", type=Path, help="a new folder (default: work_dirs/demo)")
-    parser.add_argument("--time", type=duration, default="2m", help="up to the end of training: 2m")
+    parser.add_argument("--time", default="2m", help="up to the end of training: 2m")
 
 
 def run(args: argparse.Namespace) -> None:
-    started = time.time()
+    started, time_limit = time.time(), seconds_in(args.time)
     numbered = (Path(f"work_dirs/demo{n if n > 1 else ''}") for n in itertools.count(1))
     folder = args.work_dir or next(path for path in numbered if not path.exists())
     if folder.exists() and any(folder.iterdir()):
@@ -41,7 +41,7 @@ def run(args: argparse.Namespace) -> None:
     for seed, (split, count) in enumerate(_SCENES.items()):
         write_split(folder / "scenes" / split, count, seed)
     cfg = read_config("demo", {"data": str(folder / "scenes"), "work_dir": str(folder)})
-    jobs.train(cfg, time_limit=args.time, started=started)
+    jobs.train(cfg, time_limit=time_limit, started=started)
 
     cfg.load_from = str(folder / "best.pth")
     scores = jobs.test(cfg, split="test-dev")

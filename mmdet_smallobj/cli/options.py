@@ -38,33 +38,31 @@ def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def add_config_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("config", help="a config file, or a name that `smallobj configs` lists")
+def add_job_arguments(parser: argparse.ArgumentParser) -> None:
     add_data_arguments(parser)
-    parser.add_argument("--work-dir", help="for logs and results (default: work_dirs/CONFIG)")
+    parser.add_argument("--work-dir", help="for logs and results (default: under work_dirs/)")
     parser.add_argument("--launcher", choices=["none", "pytorch", "slurm", "mpi"], default="none")
     parser.add_argument("--local_rank", "--local-rank", default="0", help=argparse.SUPPRESS)
 
 
-def settings_from(args: argparse.Namespace, flags: dict[str, Any]) -> dict[str, Any]:
-    """--cfg-options, then the flags that were given."""
+def data_keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `add_data_arguments`, as the API's keywords."""
+    names = ("data", "data_format", "ignore_classes", "train_split", "val_split")
+    keywords = {name: getattr(args, name) for name in names}
+    return keywords | {"cfg_options": _parsed(args.cfg_options) if args.cfg_options else None}
+
+
+def _parsed(pairs: list[str]) -> dict[str, Any]:
     from mmengine import DictAction
 
-    if bad := [pair for pair in args.cfg_options if "=" not in pair]:
+    if bad := [pair for pair in pairs if "=" not in pair]:
         raise UserError(f"--cfg-options takes KEY=VALUE pairs, but got {bad[0]!r}.")
     parsed = argparse.Namespace()
-    DictAction([], "settings")(None, parsed, args.cfg_options)
-    data = {
-        key: vars(args)[key]
-        for key in ("data", "data_format", "ignore_classes", "train_split", "val_split")
-    }
-    return parsed.settings | {k: value for k, value in (data | flags).items() if value is not None}
+    DictAction([], "cfg_options")(None, parsed, pairs)
+    return parsed.cfg_options
 
 
-def config_from(args: argparse.Namespace, flags: dict[str, Any]) -> Any:
-    from .. import register  # noqa: F401
-    from ..engine.config import read_config
-
+def job_keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `add_job_arguments`, as the API's keywords."""
     os.environ.setdefault("LOCAL_RANK", args.local_rank)
-    flags = {"work_dir": args.work_dir, "launcher": args.launcher, **flags}
-    return read_config(args.config, settings_from(args, flags))
+    return data_keywords(args) | {"work_dir": args.work_dir, "launcher": args.launcher}

@@ -30,6 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from mmengine import Config
 
     from .. import register  # noqa: F401
+    from ..compat import safe_load
     from ..engine.config import has_derived_settings, resolve
 
     script, stock_fromfile = _find_script(args.script), Config.fromfile
@@ -41,4 +42,5 @@ def run(args: argparse.Namespace) -> None:
     Config.fromfile = staticmethod(fromfile)  # most scripts never build a runner to resolve it
     sys.argv = [str(script), *args.arguments]
     sys.path.insert(0, str(script.resolve().parent))
-    runpy.run_path(str(script), run_name="__main__")
+    with safe_load.guarded():
+        runpy.run_path(str(script), run_name="__main__")

@@ -2,12 +2,18 @@
 
 import argparse
 
-from .options import add_config_arguments, config_from
+from ..api.test import test
+from .options import add_job_arguments, job_keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_arguments(parser)
-    parser.add_argument("checkpoint")
+    parser.usage = "%(prog)s [CONFIG] MODEL [options]"
+    parser.add_argument(
+        "first", metavar="CONFIG", help="optional: for --tta, or a checkpoint from elsewhere"
+    )
+    second = parser.add_argument("second", metavar="MODEL", help="a checkpoint, or named weights")
+    second.required = False  # with nargs="?", no option could stand between the two
+    add_job_arguments(parser)
     parser.add_argument("--split", help="another split than the config's, such as test-dev")
     parser.add_argument("--coco", action="store_true", help="add COCO's metrics by size on VOC")
     parser.add_argument("--tta", action="store_true", help="test-time augmentation")
@@ -18,12 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    cfg = config_from(args, {"load_from": args.checkpoint})
-
-    from mmdet.engine.hooks.utils import trigger_visualization_hook
-
-    from ..engine import jobs
-
-    if args.show or args.show_dir:
-        cfg = trigger_visualization_hook(cfg, args)
-    jobs.test(cfg, split=args.split, tta=args.tta, coco=args.coco, out=args.out)
+    config, model = (args.first, args.second) if args.second else (None, args.first)
+    names = ("split", "coco", "tta", "out", "show", "show_dir", "wait_time")
+    test(
+        model, config=config, **{name: getattr(args, name) for name in names}, **job_keywords(args)
+    )

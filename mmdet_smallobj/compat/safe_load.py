@@ -8,8 +8,13 @@ unpickle as placeholders, and the history is discarded.
 import hashlib
 import pickle
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest import mock
+from urllib.parse import urlparse
 
 import mmengine.runner.checkpoint
 import numpy as np
@@ -18,6 +23,9 @@ import torch
 from mmengine.runner import CheckpointLoader
 
 from ..errors import UserError
+from ..files import replacing
+
+_guard, _guard_lock, _guard_users = ExitStack(), threading.Lock(), 0
 
 
 class _Placeholder:
@@ -46,8 +54,34 @@ def _allowed_names() -> list[Any]:
     ]
 
 
-def load(filename: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
-    """Read a `.pth` or `.safetensors` file as tensors and plain data."""
+def load(source: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
+    """Read a file, a URL or a name such as `torchvision://resnet50` as tensors and plain data."""
+    with guarded():
+        return CheckpointLoader.load_checkpoint(str(source), map_location, logger="silent")
+
+
+@contextmanager
+def guarded() -> Iterator[None]:
+    """Until the last such block in any thread ends, mmengine reads checkpoints as `load` does."""
+    global _guard_users
+    with _guard_lock:
+        if not _guard_users:
+            _guard.enter_context(mock.patch.dict(CheckpointLoader._schemes, {"": load_from_file}))
+            _guard.enter_context(
+                mock.patch.object(mmengine.runner.checkpoint, "load_url", _load_url)
+            )
+        _guard_users += 1
+    try:
+        yield
+    finally:
+        with _guard_lock:
+            _guard_users -= 1
+            if not _guard_users:
+                _guard.close()
+
+
+def load_from_file(filename: str, map_location: Any) -> dict[str, Any]:
+    """A `.pth` or `.safetensors` file. mmengine's log takes the loader's name from this one."""
     path = Path(filename).expanduser()
     if not path.is_file():
         raise UserError(f"{path}: no such checkpoint file.")
@@ -73,15 +107,21 @@ def load(filename: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
 
 
 def _load_url(url: str, map_location: Any = None, **unused: Any) -> dict[str, Any]:
-    """torch.hub's own loader turns the guard off."""
-    name = hashlib.sha256(url.encode()).hexdigest()[:16] + Path(url).suffix[:12]
-    path = Path(torch.hub.get_dir(), "checkpoints", name)
+    """torch.hub's own loader turns the guard off, so only its cache is used."""
+    path = Path(torch.hub.get_dir(), "checkpoints", Path(urlparse(url).path).name or "index")
+    # That cache goes by the file's name alone, which two addresses may share, as in best.pth.
+    origin, digest = path.with_name(f".{path.name}.url"), hashlib.sha256(url.encode()).hexdigest()
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
+        with replacing(origin) as partial:
+            partial.write_text(digest)
+    elif origin.exists() and origin.read_text() != digest:
+        path = path.with_name(f"{digest[:16]}-{path.name}")
+    if not path.exists():
         torch.hub.download_url_to_file(url, str(path))
-    return load(path, map_location)
+    return load_from_file(str(path), map_location)
 
 
 def install() -> None:
-    CheckpointLoader.register_scheme(prefixes="", loader=load, force=True)
+    CheckpointLoader.register_scheme(prefixes="", loader=load_from_file, force=True)
     mmengine.runner.checkpoint.load_url = _load_url

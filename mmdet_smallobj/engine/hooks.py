@@ -1,53 +1,10 @@
-"""Watches a run: keeps `metrics.json` and `best.pth`, and stops it when it diverges."""
+"""Stops a run when it diverges."""
 
-import json
-from pathlib import Path
 from typing import Any
 
-from mmengine.dist import broadcast, master_only
 from mmengine.hooks import Hook
-from mmengine.registry import HOOKS
 
 from ..errors import UserError
-from ..evaluation.metrics import thresholds_from
-from ..files import replacing
-from . import checkpoint
-
-
-@HOOKS.register_module()
-class ResultsHook(Hook):
-    """Records each evaluation, and saves the weights whose first metric is the highest so far."""
-
-    priority = "VERY_LOW"  # after EMAHook has swapped its weights in, or out again
-    best = float("-inf")
-
-    def before_train(self, runner: Any) -> None:
-        path = Path(runner.work_dir, "best.pth")
-        if path.exists():  # a resumed run
-            self.best = checkpoint.load(path)["meta"].get("score", self.best)
-
-    def before_val_epoch(self, runner: Any) -> None:
-        # Without SyncBN each rank has its own statistics. Score those that get saved.
-        for buffer in runner.model.buffers():
-            broadcast(buffer)
-
-    @master_only
-    def after_val_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
-        self.after_test_epoch(runner, metrics)
-        score = next(iter(metrics.values()), self.best)
-        if runner.is_training and score >= self.best:
-            self.best = score
-            meta = {"epoch": runner.epoch, "iter": runner.iter, "score": score}
-            thresholds = thresholds_from(runner.val_evaluator)
-            runner.save_checkpoint(
-                runner.work_dir, "best.pth", save_optimizer=False, meta=meta, thresholds=thresholds
-            )
-
-    @master_only
-    def after_test_epoch(self, runner: Any, metrics: dict[str, float]) -> None:
-        if metrics:
-            with replacing(Path(runner.work_dir, "metrics.json")) as path:
-                path.write_text(json.dumps(checkpoint.plain(metrics), indent=2) + "\n")
 
 
 class DivergenceHook(Hook):

@@ -1,6 +1,8 @@
-"""Training and testing, as the commands and the demo run them."""
+"""Training and testing from a config. Each leaves the process as it found it."""
 
 import time
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -8,25 +10,28 @@ import torch
 from mmdet.evaluation import DumpDetResults
 from mmengine import Config, ConfigDict
 from mmengine.device import get_device
-from mmengine.logging import print_log
 from mmengine.registry import RUNNERS
 
+from ..compat import config_text, host, safe_load
 from ..errors import UserError
 from ..evaluation.metrics import ProtocolMetric
-from ..formats.splits import HELD_OUT, KEPT
-from ..memory import reuse_freed_memory
+from ..memory import release_freed_memory, reuse_freed_memory
 from ..reports.errors_page import write_errors_page
-from . import checkpoint
+from . import checkpoint, parts, stock, work_dir
 from .config import config_mistakes
 from .config_tree import innermost_dataset
 from .data_settings import is_ours, set_classes
 from .derived import resolve
 from .precision import use_mixed_precision
-from .work_dir import latest_checkpoint
+
+
+@contextmanager
+def _job() -> Iterator[None]:
+    with config_mistakes(), host.left_as_found(), safe_load.guarded(), config_text.formatted_once():
+        yield
 
 
 def _build_runner(cfg: Config) -> Any:
-    cfg.setdefault("runner_type", "SmallObjRunner")
     for loader in filter(None, (cfg.get(f"{s}_dataloader") for s in ("train", "val", "test"))):
         if get_device() == "cpu":  # the network, not the loader, is then what needs the cores
             workers = min(loader.get("num_workers", 0), torch.get_num_threads() // 4)
@@ -38,12 +43,13 @@ def _build_runner(cfg: Config) -> Any:
 
 def _resolved(cfg: Config) -> Config:
     cfg = resolve(cfg)
+    stock.adopt(cfg)
     if cfg.get("work_dir") is None:
-        cfg.work_dir = str(Path("work_dirs", Path(cfg.filename).stem))
+        cfg.work_dir = str(work_dir.default_for(cfg.filename))
     return cfg
 
 
-@config_mistakes()
+@_job()
 def train(
     cfg: Config,
     *,
@@ -52,6 +58,7 @@ def train(
     started: float | None = None,
     amp: bool = False,
     auto_scale_lr: bool = False,
+    optimizer_options: Collection[str] = (),
 ) -> Any:
     """Train, and return the runner.
 
@@ -59,11 +66,13 @@ def train(
         resume: a checkpoint, or "auto" for the work directory's last. If there is none yet, the run
             starts as it would without, so one command both starts and restarts a job.
         time_limit: seconds from `started`, or from now.
+        optimizer_options: the optimiser's settings, such as "lr", that come from the command and
+            not from the config's file. They stay with the run until they are given again.
     """
     started = started or time.time()
     cfg = _resolved(cfg)
     if resume is not None:
-        source = latest_checkpoint(Path(cfg.work_dir)) if resume == "auto" else resume
+        source = work_dir.latest_checkpoint(Path(cfg.work_dir)) if resume == "auto" else resume
         cfg.resume, cfg.load_from = bool(source), str(source) if source else cfg.get("load_from")
     if time_limit is not None:
         schedule = cfg.get("default_hooks", {}).get("param_scheduler") or {}
@@ -80,13 +89,16 @@ def train(
             raise UserError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")
         cfg.auto_scale_lr.enable = True
     reuse_freed_memory()  # forked loader workers inherit this
-    runner = _build_runner(cfg)
-    runner.started = started
-    runner.train()
+    try:
+        runner = _build_runner(cfg)
+        runner.started, runner.optimizer_options = started, set(optimizer_options)
+        runner.train()
+    finally:
+        release_freed_memory()
     return runner
 
 
-@config_mistakes()
+@_job()
 def test(
     cfg: Config,
     *,
@@ -94,26 +106,41 @@ def test(
     tta: bool = False,
     coco: bool = False,
     out: str | None = None,
+    loaded: dict[str, Any] | None = None,
+    apart: bool = False,
 ) -> dict[str, float]:
-    """Score `cfg.load_from` on the test split, and write its result files and its report."""
+    """Score `cfg.load_from` on the test split, and write its result files and its report.
+
+    Args:
+        loaded: that checkpoint, if the caller has already opened it.
+        apart: put the report beside this test's log, as is done in another run's work directory.
+    """
+    if out is not None and not out.endswith((".pkl", ".pickle")):
+        raise UserError(f"--out writes a pickle, so its name ends in .pkl, but got {out}.")
+    if not cfg.get("load_from"):
+        raise UserError("A test needs a checkpoint, and the config's `load_from` names none.")
     cfg = _resolved(cfg)
     cfg.resume = False
+    loaded = loaded or checkpoint.load(cfg.load_from)
     dataset = innermost_dataset(cfg.test_dataloader)
-    if is_ours(dataset) and cfg.get("load_from"):
-        _follow_checkpoint(cfg, dataset)
+    if is_ours(dataset):
+        if classes := checkpoint.class_names(loaded):
+            set_classes(cfg, classes)
+        parts.follow_in_test(cfg, loaded.get("meta", {}).get("split"))
     if split is not None:
         dataset.split = split
     # The checkpoint's weights are already the averaged ones.
     cfg.custom_hooks = [h for h in cfg.get("custom_hooks") or [] if h["type"] != "EMAHook"]
-    if out is not None and not out.endswith((".pkl", ".pickle")):
-        raise UserError(f"--out writes a pickle, so its name ends in .pkl, but got {out}.")
     if tta:
         if "tta_model" not in cfg or "tta_pipeline" not in cfg:
-            raise UserError("--tta needs `tta_model` and `tta_pipeline` in the config.")
+            raise UserError("--tta needs a config with `tta_model` and `tta_pipeline`.")
         cfg.model = ConfigDict(**cfg.tta_model, module=cfg.model)
         dataset.pipeline = cfg.tta_pipeline
         dataset.pop("batch_shapes_cfg", None)
     runner = _build_runner(cfg)
+    runner.opened = loaded
+    if apart or not work_dir.is_free_for(Path(cfg.work_dir), cfg.load_from):
+        runner.report_dir = Path(runner.log_dir)
     ours = [
         metric for metric in runner.test_evaluator.metrics if isinstance(metric, ProtocolMetric)
     ]
@@ -124,18 +151,8 @@ def test(
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=out))
     scores = runner.test()
     if ours and ours[0].outcome:
-        page = Path(cfg.work_dir, "report.html")
+        page = runner.report_dir / "report.html"
         title = f"{cfg.load_from} on the {dataset.get('split', 'test')} split"
-        thresholds = checkpoint.stored_thresholds(checkpoint.load(cfg.load_from))
-        write_errors_page(page, title, *ours[0].outcome, thresholds)
-        print_log(f"The report is {page}.", "current")
-    return scores
-
-
-def _follow_checkpoint(cfg: Config, dataset: Any) -> None:
-    """Test by its class names, and on a held-out part only if its training left one out."""
-    loaded = checkpoint.load(cfg.load_from)
-    if classes := checkpoint.class_names(loaded):
-        set_classes(cfg, classes)
-    if not str(loaded.get("meta", {}).get("split")).endswith(KEPT):
-        dataset.split = dataset.split.removesuffix(HELD_OUT)
+        write_errors_page(page, title, *ours[0].outcome, checkpoint.stored_thresholds(loaded))
+        runner.logger.info(f"The report is {page}.")
+    return checkpoint.plain(scores)

@@ -1,40 +1,51 @@
 """mmengine's Runner with derived settings, CPU-only distribution and our checkpoints."""
 
 import time
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from copy import deepcopy
 from pathlib import Path
 from typing import Any, Self
 
 import torch
 from mmengine import Config
 from mmengine.device import get_device
-from mmengine.dist import is_distributed, master_only
+from mmengine.dist import broadcast_object_list, is_distributed
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
 from torch import nn
 
 from .. import __version__
-from ..compat import cpu_distributed
+from ..compat import cpu_distributed, safe_load
 from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
 from ..models.weights import carry_classes
-from . import checkpoint, work_dir
+from . import checkpoint, parts, resuming, work_dir
+from .best import ResultsHook
 from .config_tree import innermost_dataset
+from .console import ConsoleHook
 from .curves import CurvesHook
 from .derived import resolve
-from .hooks import DivergenceHook, ResultsHook
+from .hooks import DivergenceHook
 from .loop import ProgressLoop
-
-_BANNERS = ("\n---", "Config:", "Hooks will be", "Exp name:", "Distributed training is not used")
 
 
 @RUNNERS.register_module()
 class SmallObjRunner(Runner):
-    """Set `runner_type = "SmallObjRunner"` to get this from MMDetection's own scripts too."""
+    """Set `runner_type = "SmallObjRunner"` to get this from MMDetection's own scripts too.
+
+    Attributes:
+        opened: the checkpoint that `load_from` names, once somebody has read it.
+        optimizer_options: the optimiser's settings that a command gave, now or earlier in the run.
+        report_dir: where `metrics.json` goes.
+    """
 
     is_training = False
+    opened: dict[str, Any] | None = None
+    optimizer_options: set[str]
+    _timestamp: str
     _resume: bool
     _load_from: str | None
 
@@ -42,8 +53,9 @@ class SmallObjRunner(Runner):
     def from_cfg(cls, cfg: Config) -> Self:
         started = time.time()
         runner = super().from_cfg(resolve(cfg))
-        runner.started = started
-        for hook in (ResultsHook(), CurvesHook(), DivergenceHook()):
+        runner.started, runner.optimizer_options = started, set()
+        runner.report_dir = Path(runner.work_dir)
+        for hook in (ResultsHook(), CurvesHook(), DivergenceHook(), runner.console):
             runner.register_hook(hook)
         for hook in runner.hooks:
             if getattr(hook, "max_keep_ckpts", None) == 1:
@@ -55,10 +67,8 @@ class SmallObjRunner(Runner):
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def build_logger(self, *arguments: Any, **options: Any) -> Any:
-        """mmengine's 500 opening lines go to the log file only."""
-        logger = super().build_logger(*arguments, **options)
-        console = logger.handlers[0]
-        console.addFilter(lambda record: not str(record.msg).startswith(_BANNERS))
+        logger, self.console = super().build_logger(*arguments, **options), ConsoleHook()
+        logger.handlers[0].addFilter(self.console.shows)
         return logger
 
     def build_visualizer(self, visualizer: Any = None) -> Any:
@@ -74,6 +84,12 @@ class SmallObjRunner(Runner):
             )
             cpu_distributed.init_gloo(self.launcher, env_cfg.get("dist_cfg", {}))
         super().setup_env(env_cfg)
+        # Two commands that start in the same second must not share a log's folder.
+        name = [
+            work_dir.new_folder(Path(self.work_dir, self.timestamp)).name if not self.rank else ""
+        ]
+        broadcast_object_list(name)
+        self._timestamp = name[0]
 
     def wrap_model(self, model_wrapper_cfg: Any, model: nn.Module) -> nn.Module:
         model.train()  # MMYOLO freezes stages only here, and DDP must find them frozen
@@ -84,7 +100,14 @@ class SmallObjRunner(Runner):
         return super().wrap_model(model_wrapper_cfg, model)
 
     def dump_config(self) -> None:
-        """Left to `load_or_resume`, so that no test or failed start replaces a run's record."""
+        """Left to `call_hook`, so that no test or failed start replaces a run's record."""
+
+    def call_hook(self, fn_name: str, **arguments: Any) -> None:
+        super().call_hook(fn_name, **arguments)
+        if fn_name == "before_train":
+            folder = Path(self.cfg.filename or "").resolve().parent
+            if folder != Path(self.work_dir).resolve():  # never the user's file
+                super().dump_config()
 
     def train(self) -> nn.Module:
         self.is_training, folder = True, Path(self.work_dir)
@@ -93,36 +116,59 @@ class SmallObjRunner(Runner):
             self._resume = self._load_from is not None
         if self._load_from and getattr(self.detector, "pretrained", None):
             self.detector.pretrained = None  # type: ignore[assignment]  # spare the download
-        with work_dir.claimed(folder) if self.rank == 0 else nullcontext():
+        with self._running(), work_dir.claimed(folder) if self.rank == 0 else nullcontext():
+            if self._resume and self._load_from:
+                self.opened = checkpoint.load(self._load_from)
+                parts.follow_in_training(self.cfg, self.opened.get("meta", {}).get("split"))
+                self._train_dataloader = deepcopy(self.cfg.train_dataloader)
+                self._val_dataloader = deepcopy(self.cfg.get("val_dataloader"))
             work_dir.check_free(folder, self._load_from if self._resume else None)
             return super().train()
 
-    def load_or_resume(self) -> None:
-        super().load_or_resume()
-        folder = Path(self.cfg.filename or "").resolve().parent
-        if self.is_training and folder != Path(self.work_dir).resolve():  # never the user's file
-            super().dump_config()
+    def test(self) -> dict[str, Any]:
+        with self._running():
+            return super().test()
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        """A notebook keeps a failed run's frames, so its bar and its workers are ended here."""
+        try:
+            with safe_load.guarded():  # for the weights that an `init_cfg` names
+                yield
+        finally:
+            self.console.close()
+            for loop in (self._train_loop, self._val_loop, self._test_loop):
+                if hasattr(loop, "dataloader"):
+                    loop.dataloader._iterator = None
 
     def resume(self, filename: str, **options: Any) -> None:
+        self.opened = self.opened or checkpoint.load(filename)
+        configured = list(self.cfg.optim_wrapper.get("optimizer", ()))
+        # Format 1 does not say which settings came from the command, so any of them may have.
+        earlier_options = set(self.opened.get("meta", {}).get("optimizer_options", configured))
+        wanted = resuming.base_settings(self.optim_wrapper, configured)
         super().resume(
             filename, **{"resume_param_scheduler": bool(self.param_schedulers), **options}
         )
-        sampler = self.train_dataloader.sampler
+        resuming.apply_settings(self, wanted, kept=earlier_options - self.optimizer_options)
+        self.optimizer_options |= earlier_options
+        sampler: Any = getattr(self.train_dataloader.batch_sampler, "sampler", None)
         if hasattr(sampler, "seed"):  # it was built before the checkpoint gave its seed
             sampler.seed = self.seed
 
-    def load_checkpoint(self, filename: str, map_location: Any = "cpu") -> dict[str, Any]:
-        loaded = checkpoint.load(filename, map_location)
-        resuming = self.is_training and self._resume
-        if resuming and "message_hub" not in loaded:
+    def load_checkpoint(self, filename: str, map_location: Any = None) -> dict[str, Any]:
+        """Always onto the CPU, where the optimiser's step counters have to stay."""
+        loaded, self.opened = self.opened or checkpoint.load(filename), None
+        is_resuming = self.is_training and self._resume
+        if is_resuming and "message_hub" not in loaded:
             raise UserError(
                 f"{filename} holds weights only. Resume from an epoch_N.pth, or start a new run "
                 "from these weights with --load-from."
             )
-        if self.is_training and not resuming:
+        if self.is_training and not is_resuming:
             loaded["state_dict"] = self._fitting_weights(loaded, filename)
         else:
-            if resuming and checkpoint.class_names(loaded) not in ((), self._classes):
+            if is_resuming and checkpoint.class_names(loaded) not in ((), self.classes):
                 raise UserError(
                     f"{filename} was trained on other classes than the data has. Resume with the "
                     "same --data, or start a new run from it with --load-from."
@@ -134,7 +180,7 @@ class SmallObjRunner(Runner):
         loaded["state_dict"] = self.detector.state_dict() | loaded["state_dict"]
         self.call_hook("after_load_checkpoint", checkpoint=loaded)
         self.detector.load_state_dict(loaded["state_dict"], strict=False)
-        if resuming and "loop" in loaded and isinstance(self.train_loop, ProgressLoop):
+        if is_resuming and "loop" in loaded and isinstance(self.train_loop, ProgressLoop):
             self.train_loop.load_state_dict(loaded["loop"])
             self.train_loop.batch = loaded["meta"].get("batch", 0)
         self._has_loaded = True
@@ -142,12 +188,12 @@ class SmallObjRunner(Runner):
         return loaded
 
     @property
-    def _classes(self) -> tuple[str, ...]:
+    def classes(self) -> tuple[str, ...]:
         return tuple(self.train_dataloader.dataset.metainfo.get("classes") or ())
 
     def _fitting_weights(self, loaded: dict[str, Any], filename: str) -> dict[str, Any]:
         """Those that a new run starts from. The log names the rest."""
-        weights, old, new = loaded["state_dict"], checkpoint.class_names(loaded), self._classes
+        weights, old, new = loaded["state_dict"], checkpoint.class_names(loaded), self.classes
         if part := self.cfg.get("load_only"):
             weights = {k: v for k, v in weights.items() if k.startswith(f"{part}.")}
         elif old and old != new:
@@ -155,22 +201,20 @@ class SmallObjRunner(Runner):
             unseen = ", ".join(name for name in new if name not in old)
             self.logger.info(f"Classes that the checkpoint lacks, so fresh: {unseen or 'none'}.")
         weights, fresh = checkpoint.adapt_for_fine_tuning(self.detector, weights, filename)
-        parts = sorted({".".join(name.split(".")[: 3 if "head" in name else 2]) for name in fresh})
+        layers = sorted({".".join(name.split(".")[: 3 if "head" in name else 2]) for name in fresh})
         self.logger.info(
-            f"Not taken from the checkpoint, so fresh: {', '.join(parts) or 'nothing'}."
+            f"Not taken from the checkpoint, so fresh: {', '.join(layers) or 'nothing'}."
         )
         return weights
 
-    @master_only
-    def save_interrupted(self) -> None:
-        """A checkpoint from within an epoch. The next ordinary one replaces it."""
+    def save_progress(self) -> None:
+        """A checkpoint from between the ordinary ones. The next of those replaces it."""
         path = Path(self.work_dir, work_dir.INTERRUPTED)
-        self.save_checkpoint(self.work_dir, path.name, meta={"batch": self.train_loop.batch})
-        with replacing(path.with_name(work_dir.POINTER)) as pointer:
-            pointer.write_text(str(path))
-        self.logger.info(f"Stopped after step {self.iter}. Add --resume to go on from {path}.")
+        self.save_checkpoint(self.work_dir, path.name)
+        if self.rank == 0:
+            with replacing(path.with_name(work_dir.POINTER)) as pointer:
+                pointer.write_text(str(path))
 
-    @master_only
     def save_checkpoint(
         self,
         out_dir: str,
@@ -182,26 +226,37 @@ class SmallObjRunner(Runner):
         **unused: Any,
     ) -> None:
         """Without the optimiser a run cannot resume, so all other training state goes with it."""
+        meta = {"epoch": self.epoch, "iter": self.iter, **(meta or {})}
+        if self.rank == 0:
+            self._write_checkpoint(Path(out_dir, filename), save_optimizer, meta, thresholds)
+        if save_optimizer and isinstance(self.train_loop, ProgressLoop):
+            self.train_loop.note_saved(meta["iter"])
+
+    def _write_checkpoint(
+        self, path: Path, resumable: bool, meta: dict[str, Any], thresholds: Thresholds | None
+    ) -> None:
+        if resumable and meta["epoch"] == self.epoch and isinstance(self.train_loop, ProgressLoop):
+            # A hook that saves after a step counts that step, before the loop has.
+            meta["batch"] = self.train_loop.batch + meta["iter"] - self.iter
         content: dict[str, Any] = {
             "meta": {
-                "epoch": self.epoch,
-                "iter": self.iter,
                 "seed": self.seed,
                 "version": __version__,
                 "dataset_meta": self.train_dataloader.dataset.metainfo,
                 "split": innermost_dataset(self.cfg.train_dataloader).get("split"),
-                **(meta or {}),
+                "optimizer_options": sorted(self.optimizer_options),
+                **meta,
             },
-            **checkpoint.model_record(self.cfg, self.detector, self._classes, thresholds),
+            **checkpoint.model_record(self.cfg, self.detector, self.classes, thresholds),
             "state_dict": self.detector.state_dict(),
         }
         self.call_hook("before_save_checkpoint", checkpoint=content)
-        if save_optimizer:
+        if resumable:
             content |= self._training_state()
         else:
             content.pop("ema_state_dict", None)
-        checkpoint.save(content, Path(out_dir, filename))
-        if save_optimizer and filename != work_dir.INTERRUPTED:
+        checkpoint.save(content, path)
+        if resumable and path.name != work_dir.INTERRUPTED:
             Path(self.work_dir, work_dir.INTERRUPTED).unlink(missing_ok=True)
 
     def _training_state(self) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from queue import SimpleQueue
 
 import torch
 
+from ..core import parent
 from ..engine.stopping import deferred_signals
 from ..engine.work_dir import latest_checkpoint
 from ..errors import Interrupted, UserError
@@ -44,6 +45,7 @@ def _slots(launch: Launch) -> list[dict[str, str]]:
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
     shared = {
         **os.environ,
+        **parent.launcher_environment(),
         "OMP_NUM_THREADS": str(threads_each(launch)),
         "PYTHONPATH": os.pathsep.join(sys.path),  # with the folders of the rows' own modules
     }

@@ -1,7 +1,7 @@
-import argparse
 import json
 import os
 import pickle
+import re
 import subprocess
 import sys
 import tarfile
@@ -9,8 +9,10 @@ import tarfile
 import pytest
 import torch
 
+from mmdet_smallobj import UserError
+from mmdet_smallobj.api.train import seconds_in
 from mmdet_smallobj.cli import main
-from mmdet_smallobj.cli.train import duration
+from mmdet_smallobj.compat import mmcv_ops
 from mmdet_smallobj.core.images import image_size_wh
 from mmdet_smallobj.engine import jobs
 from mmdet_smallobj.engine.config import read_config
@@ -68,18 +70,59 @@ def test_training_testing_predicting_and_scoring_agree(model, trained, scenes, t
         )
 
 
-def test_two_processes_score_an_odd_number_of_images_as_one_does(model, trained, tmp_path):
-    tool("dist_test.sh", *model, 2, "--work-dir", tmp_path)
+def test_two_processes_score_an_odd_number_of_images_as_one_does(model, trained, scenes, tmp_path):
+    tool("dist_test.sh", model[1], 2, "--data", scenes, "--work-dir", tmp_path)
     assert metrics(tmp_path) == pytest.approx(metrics(trained), abs=1e-6)
 
 
-def test_two_processes_train_within_a_time_limit(scenes, tmp_path):
-    options = ["--data", scenes, "--work-dir", tmp_path, "--time", "45s", *as_options(TINY)]
-    result = tool("dist_train.sh", "yolov5s_rfpn_cem_csma_visdrone", 2, *options)
+FAKE_CLOCK = """
+import os
+from types import SimpleNamespace
+from mmengine.hooks import Hook
+from mmengine.registry import HOOKS
+from mmdet_smallobj.engine import loop
+
+now = [float(os.environ["SMALLOBJ_STARTED"])]
+loop.time = SimpleNamespace(time=lambda: now[0])
+
+@HOOKS.register_module()
+class Tick(Hook):
+    def after_train_iter(self, runner, **unused):
+        now[0] += (10, 100)[runner.rank]
+
+    def before_save_checkpoint(self, runner, checkpoint):
+        print("saving", runner.iter, flush=True)
+"""
+
+
+def test_two_processes_keep_the_time_of_the_one_whose_clock_is_ahead(scenes, tmp_path):
+    """Its steps take 100 seconds, so ten minutes hold six, and three minutes are up after two."""
+    (tmp_path / "fake_clock.py").write_text(FAKE_CLOCK)
+    (tmp_path / "timed.py").write_text(
+        '_base_ = "mmdet_smallobj::rfpn_csma/yolov5s_rfpn_cem_csma_visdrone.py"\n'
+        'custom_imports = dict(imports=["mmdet_smallobj.register", "fake_clock"])\n'
+        'custom_hooks = [dict(type="Tick")]'
+    )
+    work = tmp_path / "work"
+    options = ["--data", scenes, "--work-dir", work, "--time", "10m", *as_options(TINY)]
+    result = tool("dist_train.sh", tmp_path / "timed.py", 2, *options)
     assert "Warning" not in result.stderr and "WARNING" not in result.stdout
-    last = torch.load((tmp_path / "last_checkpoint").read_text())
-    assert last["loop"] == {"progress": 1, "time_limit": 45}
-    assert torch.load(tmp_path / "best.pth")["meta"]["score"] >= metrics(tmp_path)["visdrone/AP"]
+    assert re.findall(r"saving (\d+)", result.stdout) == [
+        "2",
+        "4",
+        "6",
+        "6",
+    ]  # the last is best.pth
+    last = torch.load((work / "last_checkpoint").read_text())
+    assert (last["meta"]["iter"], last["loop"]) == (6, {"progress": 1, "time_limit": 600})
+    assert torch.load(work / "best.pth")["meta"]["score"] == metrics(work)["visdrone/AP"]
+
+
+@pytest.mark.parametrize("before", [["a.py", "b.pth"], ["b.pth"]])
+def test_dist_test_takes_a_config_or_none(before):
+    words = tool("dist_test.sh", *before, 2, "--data", "d", PYTHON="echo").stdout.split()
+    assert words[words.index("--nproc-per-node") + 1] == "2"
+    assert words[words.index("--") + 2 :] == [*before, "--data", "d", "--launcher", "pytorch"]
 
 
 def test_slurm_script_passes_each_argument_whole(tmp_path):
@@ -93,7 +136,7 @@ def test_slurm_script_passes_each_argument_whole(tmp_path):
 
 
 def test_a_split_without_labels_gives_result_files(model, tmp_path):
-    assert run("test", *model, "--work-dir", tmp_path, "--split", "test-challenge") == 0
+    assert run("test", model[0], "--work-dir", tmp_path, model[1], "--split", "test-challenge") == 0
     assert len(list(tmp_path.glob("*/results/scene_2_*.txt"))) == 3
     assert not (tmp_path / "metrics.json").exists()
 
@@ -156,6 +199,8 @@ def test_a_checkpoint_of_another_model_is_an_error(model, scenes, tmp_path, caps
         (["train", "demo", "--cfg-options", "model.neck.nodes=c3"], "argument 'nodes'"),
         (["train", "demo", "--cfg-options", "model.backbone.plugins.0.cfg.type=X"], "A plugin's"),
         (["predict", "nothing.pth", ".", "--out", "out"], "nothing.pth: no such"),
+        (["train", "demo", "--time", "15"], "like 90s"),
+        (["test", REPO / "tests/stored/version1.pth"], "--data"),
         (["score", ".", "."], "known layout"),
         (["run", "nothing.py"], "neither a file"),
     ],
@@ -170,10 +215,10 @@ def test_a_mistake_gives_status_2_and_one_message(
 
 
 def test_durations():
-    assert [duration(text) for text in ("90s", "15m", "1.5h", "1h30m")] == [90, 900, 5400, 5400]
+    assert [seconds_in(text) for text in ("90s", "15m", "1.5h", "1h30m")] == [90, 900, 5400, 5400]
     for text in ("15", "0m", "-1m", "m"):
-        with pytest.raises(argparse.ArgumentTypeError):
-            duration(text)
+        with pytest.raises(UserError, match="like 90s"):
+            seconds_in(text)
 
 
 def test_scoring_and_listing_import_no_torch(scenes):
@@ -187,11 +232,18 @@ def test_scoring_and_listing_import_no_torch(scenes):
     assert "rfpn_csma/yolov5s_visdrone" in out and "  AP               100.00" in out
 
 
-def test_env_names_the_operators(capsys):
+@pytest.mark.parametrize(
+    "gpus, backend, convolution",
+    [(0, "gloo", "portable"), (1, "nccl", "mmcv on GPUs, portable on the CPU")],
+)
+def test_env_names_the_operators(gpus, backend, convolution, capsys, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "a card")
+    monkeypatch.setattr(mmcv_ops, "has_cuda_operators", lambda: True)
     assert run("env") == 0
-    rows = dict(line.split("  ", 1) for line in capsys.readouterr().out.splitlines())
-    assert rows["torch"].strip() == torch.__version__
-    assert "portable" in rows["deformable convolution"]
+    rows = dict(re.split("  +", line, maxsplit=1) for line in capsys.readouterr().out.splitlines())
+    assert rows["torch"] == torch.__version__
+    assert (rows["distributed backend"], rows["deformable convolution"]) == (backend, convolution)
 
 
 def test_an_upstream_tool_sees_the_resolved_config(scenes, tmp_path):

@@ -14,11 +14,10 @@ import numpy as np
 import pytest
 import torch
 from mmengine import Config, MessageHub, MMLogger
-from mmengine.runner import CheckpointLoader
 from mmengine.visualization import MLflowVisBackend
 
 from mmdet_smallobj import UserError
-from mmdet_smallobj.compat import installation, mmcv_ops
+from mmdet_smallobj.compat import installation, mmcv_ops, safe_load
 
 
 class Payload:
@@ -88,30 +87,48 @@ def test_a_checkpoint_that_mmengine_wrote_loads(tmp_path):
     meta = {"epoch": 3, "config": "raise SystemExit", "palette": np.arange(3)}
     content = {"meta": meta, "state_dict": {"w": torch.ones(2)}, "message_hub": hub.state_dict()}
     torch.save(content, tmp_path / "stock.pth")
-    loaded = CheckpointLoader.load_checkpoint(str(tmp_path / "stock.pth"))
+    loaded = safe_load.load(tmp_path / "stock.pth")
     assert loaded["state_dict"]["w"].tolist() == [1, 1]
     assert loaded["message_hub"]["runtime_info"]["best_score"] == 0.25
     assert loaded["meta"].keys() == {"epoch", "palette"}
 
 
-def test_a_checkpoint_cannot_run_code_from_disk_or_a_url(tmp_path, monkeypatch):
-    torch.save({"state_dict": Payload(tmp_path / "ran")}, tmp_path / "bad.pth")
+@pytest.fixture
+def served(tmp_path, monkeypatch):
+    """The address of a server for `tmp_path`, which is torch's home too."""
     monkeypatch.setenv("TORCH_HOME", str(tmp_path))
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.handle_request, daemon=True).start()
-        for folder in (tmp_path, f"http://127.0.0.1:{server.server_port}"):
-            with pytest.raises(UserError, match="could run code"):
-                CheckpointLoader.load_checkpoint(f"{folder}/bad.pth")
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_checkpoint_cannot_run_code_from_disk_or_a_url(tmp_path, served):
+    torch.save({"state_dict": Payload(tmp_path / "ran")}, tmp_path / "bad.pth")
+    for folder in (tmp_path, served):
+        with pytest.raises(UserError, match="could run code"):
+            safe_load.load(f"{folder}/bad.pth")
     assert not (tmp_path / "ran").exists()
+
+
+def test_downloads_share_torchs_cache_and_two_of_one_name_stay_apart(tmp_path, served):
+    for name in ("theirs.pth", "a/best.pth", "b/best.pth"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        torch.save({"name": name}, tmp_path / name)
+    torch.hub.load_state_dict_from_url(f"{served}/theirs.pth")
+    (tmp_path / "theirs.pth").unlink()
+    for name in ("theirs.pth", "a/best.pth", "b/best.pth", "a/best.pth"):
+        assert safe_load.load(f"{served}/{name}") == {"name": name}
+    assert torch.load(tmp_path / "hub/checkpoints/best.pth") == {"name": "a/best.pth"}
 
 
 @pytest.mark.parametrize("content", [b"", b"not a checkpoint", b"PK\x03\x04 cut short"])
 def test_a_damaged_checkpoint_is_named(tmp_path, content):
     (tmp_path / "bad.pth").write_bytes(content)
     with pytest.raises(UserError, match=r"bad\.pth is damaged"):
-        CheckpointLoader.load_checkpoint(str(tmp_path / "bad.pth"))
+        safe_load.load(tmp_path / "bad.pth")
 
 
 def test_only_the_stacks_own_deprecations_are_hidden(tmp_path):

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -109,6 +110,25 @@ def test_ctrl_c_with_loader_workers_and_a_second_job_in_the_folder(start, train,
     os.killpg(job.pid, signal.SIGINT)
     assert (job.communicate(timeout=60)[1], job.returncode) == ("", 130)
     assert latest_checkpoint(tmp_path / "run").name == "interrupted.pth"
+
+
+def is_running(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    return False
+
+
+def test_killing_the_launcher_has_its_ranks_save_and_end(start, tmp_path):
+    job = start("run", 2, epochs=99999)
+    wait_for(job, tmp_path, "run/epoch_*.pth")
+    ranks = children(job.pid)
+    job.kill()
+    try:
+        job.communicate(timeout=100)  # the ranks hold its pipe open
+    finally:
+        for pid in filter(is_running, ranks):
+            os.kill(pid, signal.SIGKILL)
+    assert len(ranks) == 2 and latest_checkpoint(tmp_path / "run").name == "interrupted.pth"
 
 
 def test_frozen_stages_in_two_processes_and_the_death_of_one(start, tmp_path):

@@ -1,8 +1,9 @@
 """Writes records as labelling tools export them."""
 
+import csv
 import json
 import shutil
-from xml.sax.saxutils import escape
+from xml.sax.saxutils import escape, quoteattr
 
 import yaml
 
@@ -53,7 +54,7 @@ def coco_content(records, classes, file_name=lambda record: record.name + record
 
 
 def xml_text(record, classes):
-    rows = [(escape(classes[n]), a + 1, b + 1, c, d, 0) for n, (a, b, c, d) in objects(record)]
+    rows = [(escape(classes[n]), a, b, c, d, 0) for n, (a, b, c, d) in objects(record)]
     return voc_xml(rows)
 
 
@@ -151,7 +152,68 @@ def visdrone(root, splits, classes):
             _write(root / split / f"annotations/{record.name}.txt", "".join(rows))
 
 
+def hit_uav_json(root, splits, classes):
+    for split, records in splits.items():
+        for record in records:
+            _copy(record, root / split)
+        text = json.dumps(coco_content(records, classes))
+        text = text.replace('"file_name"', '"filename"').replace('"annotations"', '"annotation"')
+        _write(root / f"annotations/{split}.json", text)
+
+
+def cvat_xml(root, splits, classes):
+    labels = "".join(f"<label><name>{escape(name)}</name></label>" for name in classes)
+    lines = [f"<annotations><meta><project><labels>{labels}</labels></project></meta>"]
+    for split, records in splits.items():
+        for record in records:
+            name = _copy(record, root / "images" / split.title()).name
+            size = 'width="{}" height="{}"'.format(*record.size_wh)
+            lines.append(f'<image name="{name}" subset="{split.title()}" {size}>')
+            for label, box in objects(record):
+                corners = 'xtl="{}" ytl="{}" xbr="{}" ybr="{}"'.format(*box)
+                lines.append(f"<box label={quoteattr(classes[label])} {corners}></box>")
+            lines.append("</image>")
+    _write(root / "annotations.xml", "\n".join([*lines, "</annotations>"]))
+
+
+def labelme(root, splits, classes):
+    for split, records in splits.items():
+        for record in records:
+            shapes = [
+                {"label": classes[label], "points": [[c, b], [a, d]], "shape_type": "rectangle"}
+                for label, (a, b, c, d) in objects(record)
+            ]
+            content = {"shapes": shapes, "imagePath": _copy(record, root / split).name}
+            content["imageWidth"], content["imageHeight"] = record.size_wh
+            _write(root / split / f"{record.name}.json", json.dumps(content, indent=2))
+
+
+def dota(root, splits, classes):
+    for split, records in splits.items():
+        for record in records:
+            _copy(record, root / split / "images")
+            rows = (
+                f"{a} {b} {c} {b} {c} {d} {a} {d} {classes[label]} 0\n"
+                for label, (a, b, c, d) in objects(record)
+            )
+            text = "imagesource:GoogleEarth\ngsd:0.1\n" + "".join(rows)
+            _write(root / split / f"labelTxt/{record.name}.txt", text)
+
+
+def deepforest(root, splits, classes):
+    for split, records in splits.items():
+        rows = [["image_path", "xmin", "xmax", "ymin", "ymax", "label"]]
+        for record in records:
+            name = _copy(record, root / split).name
+            boxes = [[name, a, c, b, d, classes[n]] for n, (a, b, c, d) in objects(record)]
+            rows += boxes or [[name, 0, 0, 0, 0, "Tree"]]
+        with (root / f"{split}.csv").open("w", encoding="utf-8", newline="") as file:
+            csv.writer(file).writerows(rows)
+
+
+ALPHABETICAL = [labelimg_voc, labelme, dota, deepforest]  # they give the classes no order
 OWN_DATA = [
     *(ultralytics, roboflow_yolo, cvat_yolo, darknet),
-    *(coco, roboflow_coco, label_studio_coco, cvat_voc, labelimg_voc),
+    *(coco, roboflow_coco, label_studio_coco, hit_uav_json, cvat_voc, cvat_xml),
+    *ALPHABETICAL,
 ]

@@ -9,16 +9,21 @@ from .options import add_format_argument
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("root", type=Path, help="a dataset, as it was downloaded or exported")
     add_format_argument(parser)
+    parser.add_argument("--train-split", metavar="NAME", help="as you would give it to train")
+    parser.add_argument("--val-split", metavar="NAME", help="the same")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: work_dirs/inspect/NAME")
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..formats.survey import survey
-    from ..reports.survey_page import report_survey
+    from ..api.inspect import inspect
 
-    found = survey(args.root, args.data_format)
-    folder = args.out or Path("work_dirs/inspect", args.root.resolve().name)
-    print(
-        report_survey(found, folder, ["--data-format", args.data_format] * bool(args.data_format))
+    found = inspect(
+        args.root,
+        data_format=args.data_format,
+        ignore_classes=args.ignore_classes,
+        train_split=args.train_split,
+        val_split=args.val_split,
+        out=args.out,
     )
+    print(found)
     return 2 if found.faults else 0

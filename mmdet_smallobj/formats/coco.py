@@ -4,26 +4,26 @@ import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..core.boxes import to_xywh
 from ..core.detections import Detections
-from ..core.images import IMAGE_SUFFIXES
 from ..core.records import Record
 from ..errors import UserError
 from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import Findings, Layout, class_name
-from .pairing import NO_IMAGE, place, polygon_box, stated_size
-from .reading import Tree, composed, load_json, opening, until_edited
+from .listing import Images, split_of_file
+from .pairing import stated_size
+from .reading import Tree, entries, load_json, opening, until_edited
 from .scored import Rows, as_detections, checked_score, image_finder, single_file
-from .splits import role, split_of
+from .shapes import ENCLOSED, polygon_box, turned_box
+from .splits import role
 
 _RESULTS_NAME = "detections.json"
 _LIST_NAME = "detections.bbox.json"
@@ -38,11 +38,12 @@ class _File:
     categories: dict[int | str, str]
     records: list[Record]
     strays: int
+    enclosed: int
 
 
 def evidence(root: Path, tree: Tree) -> list[Path]:
     if root.is_file():
-        return [root] if root.suffix.lower() == ".json" else []
+        return single_file(root, _RESULTS_NAME)
     files = [p for p in tree.files({".json"}, each=50) if p.name != _RESULTS_NAME]
     files = [p for p in files if not p.name.startswith(("captions_", "person_keypoints_"))]
     return [p for p in files if _USUAL_NAME.fullmatch(p.stem) or _KEYS.match(opening(p, 2**20))]
@@ -62,34 +63,13 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
             ids.setdefault(name, number)
     classes = tuple(ids)
     agree = all(ids[name] == i for file in files.values() for i, name in file.categories.items())
-    splits = {n: partial(_read_split, p, n, classes, tree, findings) for p, n in names.items()}
+    images = Images(tree, findings)
+    splits = {n: partial(_read_split, p, n, classes, images) for p, n in names.items()}
     return Layout(classes, {**splits}, category_ids=tuple(ids.values()) if agree else None)
 
 
 def _split_name(path: Path, root: Path) -> str:
-    stem = path.stem.removeprefix("instances_")
-    return stem if role(stem) else split_of(path, root) or stem
-
-
-@contextmanager
-def entries(path: Path, items: Any, kind: str) -> Iterator[Iterator[dict[str, Any]]]:
-    """Go through a JSON list, and name the entry that any mistake is in."""
-    if not isinstance(items, list):
-        raise UserError(f"{path} is not in COCO's form: it has no list of {kind}.")
-    place = 0
-
-    def counted() -> Iterator[dict[str, Any]]:
-        nonlocal place
-        for item in items:
-            place += 1
-            yield item
-
-    try:
-        yield counted()
-    except (KeyError, ValueError, TypeError, AttributeError, OverflowError) as error:
-        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
-        shown = json.dumps(items[place - 1])[:120]
-        raise UserError(f"{path}, entry {place} of the {kind}: {problem}: {shown}") from None
+    return (split_of_file(path, root) or path.stem).removeprefix("instances_")
 
 
 def key(value: Any) -> str:
@@ -107,7 +87,24 @@ def parse_box(item: dict[str, Any]) -> list[float]:
         raise ValueError("a bbox is [x, y, width, height]")
     if not (isfinite(x1 + y1 + x2 + y2) and x1 <= x2 and y1 <= y2):
         raise ValueError("a bbox is four finite numbers, with no negative width or height")
-    return [x1, y1, x2, y2]
+    degrees = _rotation(item)
+    return turned_box([x1, y1, x2, y2], degrees) if degrees else [x1, y1, x2, y2]
+
+
+def _rotation(item: dict[str, Any]) -> float:
+    """CVAT gives a turned box as it was before it was turned, and the angle as an attribute."""
+    attributes = item.get("attributes")
+    degrees = float(attributes.get("rotation") or 0) if isinstance(attributes, dict) else 0
+    if not isfinite(degrees):
+        raise ValueError("its rotation is not a finite number")
+    return degrees % 180
+
+
+def _file_name(image: dict[str, Any]) -> str:
+    name = image.get("file_name", image.get("filename"))
+    if not isinstance(name, str):
+        raise ValueError("it has no file_name")
+    return name
 
 
 def _categories(path: Path, content: dict[str, Any], used: set[str]) -> dict[int | str, str]:
@@ -130,17 +127,19 @@ def _categories(path: Path, content: dict[str, Any], used: set[str]) -> dict[int
 def _load(path: Path) -> _File:
     content = load_json(path)
     content = content if isinstance(content, dict) else {}
-    rows = defaultdict(list)
-    with entries(path, content.get("annotations", []), "annotations") as items:
+    annotations = content.get("annotations", content.get("annotation", []))  # as HIT-UAV has it
+    rows, enclosed = defaultdict(list), 0
+    with entries(path, annotations, "annotations") as items:
         used = {key(item["category_id"]) for item in items}
     categories = _categories(path, content, used)
     labels = {key(number): label for label, number in enumerate(categories)}
-    with entries(path, content.get("annotations", []), "annotations") as items:
+    with entries(path, annotations, "annotations") as items:
         for item in items:
             if (label := labels.get(key(item["category_id"]))) is None:
                 raise ValueError("its category_id is not among the categories")
             ignored = int(item.get("iscrowd") or 0) or int(item.get("ignore") or 0)
             rows[key(item["image_id"])].append([*parse_box(item), label, ignored])
+            enclosed += not item.get("bbox") or _rotation(item) != 0
     records: dict[str, Record] = {}
     with entries(path, content.get("images"), "images") as items:
         for item in items:
@@ -148,69 +147,23 @@ def _load(path: Path) -> _File:
                 raise ValueError("its id is taken")
             table = np.array(rows.pop(key(item["id"]), []), float).reshape(-1, 6)
             records[key(item["id"])] = Record(
-                composed(item["file_name"]).replace("\\", "/"),
+                _file_name(item),
                 None,
                 stated_size(item.get("width"), item.get("height")),
                 *(table[:, :4], table[:, 4].astype(int), table[:, 5] != 0),
                 labelled=bool(used),
                 id=item["id"],
             )
-    return _File(categories, list(records.values()), sum(map(len, rows.values())))
+    return _File(categories, list(records.values()), sum(map(len, rows.values())), enclosed)
 
 
-def _read_split(
-    path: Path, split: str, classes: Sequence[str], tree: Tree, findings: Findings
-) -> list[Record]:
-    file = _load(path)
-    findings.note("annotations of an image_id that is not listed, left out", path, file.strays)
+def _read_split(path: Path, split: str, classes: Sequence[str], images: Images) -> list[Record]:
+    file, note = _load(path), images.findings.note
+    note("annotations of an image_id that is not listed, left out", path, file.strays)
+    note(ENCLOSED, path, file.enclosed)
     labels = np.array([classes.index(name) for name in file.categories.values()], int)
-    images = _find_images([record.name for record in file.records], path, split, tree)
-    records, has_images = [], any(images)
-    for record, image in zip(file.records, images, strict=True):
-        if image is None and has_images:
-            findings.note(NO_IMAGE, f"{record.name} in {path}")
-            continue
-        named = replace(record, name=PurePosixPath(record.name).stem, labels=labels[record.labels])
-        with findings.guard():
-            records.append(place(named, image, path, findings))
-    return records
-
-
-def _find_images(names: list[str], source: Path, split: str, tree: Tree) -> list[Path | None]:
-    """Each `file_name` is relative to some folder, which the file does not state.
-
-    So an image is the file with its name that shares most of its path, and then lies in its split.
-    """
-    fits: dict[Path, int] = {}
-    index: dict[str, list[Path]] = defaultdict(list)
-    for image in tree.files(IMAGE_SUFFIXES):
-        index[composed(image.name).casefold()].append(image)
-        if image.parent not in fits:
-            folder = split_of(image, tree.root)
-            same = 0 if folder is None else 1 if role(folder) == role(split) else -1
-            fits[image.parent] = same + (folder == split) + image.is_relative_to(source.parent)
-
-    def rank(name: str, image: Path) -> tuple[int, int]:
-        pairs = zip(PurePosixPath(name).parts[::-1], image.parts[::-1], strict=False)
-        return sum(a == composed(b) for a, b in pairs), fits[image.parent]
-
-    near = [index.get(PurePosixPath(name).name.casefold(), []) for name in names]
-    best_fit = max((fits[image.parent] for images in near for image in images), default=0)
-    found: dict[Path, str] = {}
-    chosen: list[Path | None] = []
-    for name, images in zip(names, near, strict=True):
-        # Where the split has a folder of its own, a namesake in another is another picture.
-        ranked = sorted((rank(name, image), image) for image in images)
-        ranked = [pair for pair in ranked if pair[0][0] > 1 or pair[0][1] > best_fit - 2]
-        if len(ranked) > 1 and ranked[-1][0] == ranked[-2][0]:
-            raise UserError(
-                f"{name} in {source} may be {ranked[-2][1]} or {ranked[-1][1]}. Put its folder "
-                "in its file_name."
-            )
-        if ranked and found.setdefault(ranked[-1][1], name) != name:
-            raise UserError(f"{source} lists {found[ranked[-1][1]]} and {name}, but has one file.")
-        chosen.append(ranked[-1][1] if ranked else None)
-    return chosen
+    records = [replace(record, labels=labels[record.labels]) for record in file.records]
+    return images.attach({path: records}, split)
 
 
 def _result_evidence(path: Path, split: Split) -> list[Path]:
@@ -245,7 +198,7 @@ def _image_finder(path: Path, content: dict[str, Any], split: Split) -> Callable
     by_id: dict[str, int | None] = {}
     if "images" in content:
         with entries(path, content["images"], "images") as items:
-            by_id.update((key(item["id"]), named(item["file_name"])) for item in items)
+            by_id.update((key(item["id"]), named(_file_name(item))) for item in items)
         _check_coverage(path, Counter(by_id.values()), split)
     else:
         with entries(path, content.get("annotations"), "detections") as items:

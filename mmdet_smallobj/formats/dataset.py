@@ -12,6 +12,7 @@ import numpy as np
 from ..core.records import Record
 from ..errors import UserError
 from . import splits
+from .hold_out import hold_out, hold_out_by_name
 from .layout import Findings, Layout
 from .reading import Tree
 from .table import LABEL_FILES
@@ -56,13 +57,24 @@ class Dataset:
         records = _named_apart([r for each in names for r in self.layout.splits[each]()])
         if not records:
             raise UserError(f"The {name} split of {self.root} has no images.")
-        if name != split:
-            records = splits.hold_out(records)[splits.is_held_out(split)]
+        records = self.part(split, records)
         if self.layout.unabridged:
             records = self._without_ignored(records)
         if classes is None or tuple(classes) == self.layout.classes:
             return records
         return self._relabelled(records, list(classes))
+
+    def part(self, split: str, records: list[Record]) -> list[Record]:
+        """Those of a whole split's records that `split`, such as `train:kept`, names."""
+        if split == splits.whole_split(split):
+            return records
+        kept, held, unit = (hold_out_by_name if split.endswith(splits.BY_NAME) else hold_out)(
+            records
+        )
+        if not splits.is_held_out(split):
+            return kept
+        self.findings.note(f"images held out of training, as {unit}", held[0].name, len(held))
+        return held
 
     def _without_ignored(self, records: list[Record]) -> list[Record]:
         """The objects of ignored classes become regions."""

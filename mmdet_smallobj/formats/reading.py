@@ -3,15 +3,20 @@
 import json
 import os
 import unicodedata
-from collections.abc import Callable, Collection
-from functools import lru_cache, wraps
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property, lru_cache, wraps
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
+from xml.etree import ElementTree
 
+from ..core.images import IMAGE_SUFFIXES
 from ..errors import UserError
+from ..outputs import LEDGER, OutputFolder
 
-PREDICTIONS_MARKER = ".smallobj-predictions"
-_MOST_TEXT_MIB, _MOST_JSON_MIB = 64, 4096
+MOST_LISTING_MIB = 4096  # for a file that holds a whole split's labels
+_MOST_TEXT_MIB = 64
 _DEEPEST = 8
 T = TypeVar("T")
 
@@ -38,7 +43,7 @@ def files_by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
 
 
 class Tree:
-    """The files under a folder and its links, but for litter and our own output."""
+    """The files under a folder and its links, but for litter and the pictures that we drew."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -46,7 +51,7 @@ class Tree:
         for top, folders, names in os.walk(root, followlinks=True):
             here = Path(top)
             loops = here.is_symlink() and here.parent.resolve().is_relative_to(here.resolve())
-            if loops or PREDICTIONS_MARKER in names or len(here.parts) > len(root.parts) + _DEEPEST:
+            if loops or len(here.parts) > len(root.parts) + _DEEPEST:
                 folders.clear()
                 continue
             folders[:] = sorted(
@@ -56,11 +61,26 @@ class Tree:
 
     def files(self, suffixes: Collection[str], each: int | None = None) -> list[Path]:
         """Those with the suffixes, or only the first few of `each` folder."""
-        return [
+        drawn = () if IMAGE_SUFFIXES.isdisjoint(suffixes) else self._drawn
+        paths = (
             folder / name
             for folder, names in self.folders.items()
-            for name in [n for n in names if is_wanted(n, suffixes)][:each]
-        ]
+            for name in islice((n for n in names if is_wanted(n, suffixes)), each)
+        )
+        return [path for path in paths if path not in drawn]
+
+    @cached_property
+    def _drawn(self) -> set[Path]:
+        """Pictures lie in the folder whose ledger has them, or in one directly inside it."""
+        drawn = set()
+        for folder, names in self.folders.items():
+            full = folder.absolute()
+            for out in (top for top in (full, full.parent) if (top / LEDGER).exists()):
+                output = OutputFolder(out)
+                for name in (name for name in names if is_wanted(name, IMAGE_SUFFIXES)):
+                    if output.is_ours((full / name).relative_to(out).as_posix()):
+                        drawn.add(folder / name)
+        return drawn
 
 
 def files_by_name(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
@@ -78,9 +98,9 @@ def read_bytes(path: Path, most_mib: int = _MOST_TEXT_MIB) -> bytes:
     return path.read_bytes()
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_mib: int = _MOST_TEXT_MIB) -> str:
     try:
-        return read_bytes(path).decode("utf-8-sig")
+        return read_bytes(path, most_mib).decode("utf-8-sig")
     except UnicodeDecodeError as error:
         raise UserError(f"{path} is not UTF-8 text. Save it again as UTF-8.") from error
 
@@ -89,13 +109,57 @@ def read_lines(path: Path) -> list[str]:
     return read_text(path).rstrip("\x1a").splitlines()
 
 
+def read_rows(path: Path, parse: Callable[[list[str]], T]) -> list[T]:
+    """Parse the words of each line that has any, and name the line of any ValueError."""
+    rows = []
+    for number, line in enumerate(read_lines(path), start=1):
+        try:
+            if fields := line.split():
+                rows.append(parse(fields))
+        except ValueError as error:
+            raise UserError(f"{path}, line {number}: {error}, but got {line[:80]!r}.") from None
+    return rows
+
+
 def load_json(path: Path) -> Any:
     try:
-        return json.loads(read_bytes(path, _MOST_JSON_MIB))
+        return json.loads(read_bytes(path, MOST_LISTING_MIB))
     except json.JSONDecodeError as error:
         raise UserError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}.") from None
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} cannot be read as JSON in UTF-8: {error}.") from None
+
+
+@contextmanager
+def entries(path: Path, items: Any, kind: str) -> Iterator[Iterator[dict[str, Any]]]:
+    """Go through a JSON list, and name the entry that any mistake is in."""
+    if not isinstance(items, list):
+        raise UserError(f"{path} has no list of {kind}.")
+    place = 0
+
+    def counted() -> Iterator[dict[str, Any]]:
+        nonlocal place
+        for item in items:
+            place += 1
+            yield item
+
+    try:
+        yield counted()
+    except (KeyError, ValueError, TypeError, AttributeError, OverflowError) as error:
+        problem = f"it lacks {error}" if isinstance(error, KeyError) else error
+        shown = json.dumps(items[place - 1])[:120]
+        raise UserError(f"{path}, entry {place} of the {kind}: {problem}: {shown}") from None
+
+
+def load_xml(path: Path, tag: str, most_mib: int = _MOST_TEXT_MIB) -> ElementTree.Element:
+    """The outermost element, which must be a `tag`."""
+    try:
+        element = ElementTree.fromstring(read_bytes(path, most_mib).lstrip())
+    except (ElementTree.ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{path} is not valid XML: {error}.") from error
+    if element.tag != tag:
+        raise UserError(f"{path}: expected an <{tag}>, but got <{element.tag}>.")
+    return element
 
 
 def opening(path: Path, size: int) -> bytes:

@@ -1,19 +1,16 @@
-"""Tells splits by their names, and makes a validation split where there is none."""
+"""Tells splits, and their kept and held-out parts, by their names."""
 
-import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from ..core.records import Record
 from ..errors import UserError
 
 EVERYTHING, KEPT, HELD_OUT = "all", ":kept", ":held-out"
 BY_NAME = "-by-name"  # after either part: each image's name decides, and not its flight
 _PART = re.compile(f"({KEPT}|{HELD_OUT})({BY_NAME})?$")
 _ROLE = re.compile(r"(?<![a-z])(train|val|test)(?:val|ing|id|idation|set)?(?![a-z])")
-_HELD_SHARE = 0.2
 
 
 def role(name: str) -> str | None:
@@ -79,18 +76,3 @@ def choose(name: str, splits: Sequence[str], root: Path) -> str:
         f"{root} has {problem} (found: {', '.join(splits) or 'none'}). Name one with {option}, "
         "or give the folder that holds them all as --data."
     )
-
-
-def hold_out(records: Sequence[Record]) -> tuple[list[Record], list[Record]]:
-    """About four images in five, and the rest.
-
-    A name's hash decides, so an image keeps its side when others are added, whatever the run's
-    seed. Roboflow's augmented copies of one image stay together.
-    """
-    sources = (record.name.partition(".rf.")[0].encode(errors="replace") for record in records)
-    draws = [int.from_bytes(hashlib.sha256(name).digest()[:6]) / 2**48 for name in sources]
-    if len(distinct := sorted(set(draws))) < 2:
-        raise UserError("One image cannot be both trained and validated on. Add more.")
-    last_held = min(max(_HELD_SHARE, distinct[0]), distinct[-2])
-    pairs = list(zip(records, draws, strict=True))
-    return [r for r, d in pairs if d > last_held], [r for r, d in pairs if d <= last_held]

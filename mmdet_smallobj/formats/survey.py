@@ -1,21 +1,17 @@
 """Reads a whole dataset, pixels included, and goes on past whatever is wrong with it."""
 
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-from tqdm import tqdm
-
 from ..core.records import Record
+from ..errors import UserError
 from .dataset import Dataset, open_dataset
 from .layout import Findings
+from .likeness import thumbnails, twins
 from .repair import repair
-
-_THUMBNAIL = 24
-_ALIKE = 1.5  # grey levels of difference, as a root mean square, that saving again may cause
+from .splits import EVERYTHING, choose, whole_split
 
 
 @dataclass(frozen=True)
@@ -29,23 +25,33 @@ class Survey:
     faults: list[str]
 
 
-def survey(root: Path, data_format: str | None = None) -> Survey:
+def survey(
+    root: Path,
+    data_format: str | None = None,
+    ignore_classes: Sequence[str] | None = None,
+    train_split: str | None = None,
+    val_split: str | None = None,
+) -> Survey:
     findings = Findings(tolerant=True)
-    data = open_dataset(root, data_format, findings)
-    splits, thumbnails, notes = {}, {}, findings.take()
+    data = open_dataset(root, data_format, findings, ignore_classes)
+    splits, small, notes = {}, {}, findings.take()
     for name in data.layout.splits:
         with findings.guard():
             splits[name] = records = data.read(name)
             for record in (record for record in records if record.size_wh):
                 repair(record, findings)
-            thumbnails[name] = _thumbnails([r.image for r in records if r.image], findings)
+            small[name], errors = thumbnails([record.image for record in records if record.image])
+            findings.faults += [text for text in map(str, errors) if text not in findings.faults]
         notes += [f"{name}: {note}" for note in findings.take()]
-    # VOC's trainval is train and val together, on purpose.
-    rivals = [pair for pair in combinations(thumbnails, 2) if not _is_union(*sorted(pair, key=len))]
+    if not findings.faults:  # which would only be told again in other words
+        with findings.guard():
+            notes += _rehearse(data, splits, train_split, val_split)
+    # trainval is train and val together, on purpose.
+    rivals = [pair for pair in combinations(small, 2) if not _is_union(*sorted(pair, key=len))]
     duplicates = [
-        f"{a}: {first} and {b}: {second}"
+        f"{a}: {firsts[0]} and {b}: {second}"
         for a, b in rivals
-        for first, second in _look_alike(thumbnails[a], thumbnails[b])
+        for second, firsts in twins(small[a], small[b]).items()
     ]
     return Survey(data, splits, notes, duplicates, findings.faults)
 
@@ -54,42 +60,26 @@ def _is_union(part: str, whole: str) -> bool:
     return whole == "trainval" and part in ("train", "val")
 
 
-def _thumbnail(path: Path) -> np.ndarray | None:
-    """Pillow, unlike OpenCV, notices a file that breaks off."""
-    try:
-        with Image.open(path) as image:
-            image.draft("L", (8 * _THUMBNAIL,) * 2)
-            grey = image.convert("F" if len(image.getbands()) == 1 and image.mode != "P" else "L")
-            return np.asarray(grey.resize((_THUMBNAIL,) * 2, Image.Resampling.BOX), np.float32)
-    except (OSError, SyntaxError, ValueError):
-        return None
-
-
-def _thumbnails(paths: list[Path], findings: Findings) -> dict[Path, np.ndarray]:
-    found = {}
-    with ThreadPoolExecutor() as pool:
-        made = tqdm(pool.map(_thumbnail, paths), total=len(paths), disable=None, leave=False)
-        for path, pixels in zip(paths, made, strict=True):
-            if pixels is None:
-                findings.faults.append(f"{path} is damaged or cut short. Replace or remove it.")
-            else:
-                found[path] = pixels.ravel()
-    return found
-
-
-def _look_alike(
-    first: dict[Path, np.ndarray], second: dict[Path, np.ndarray]
-) -> list[tuple[Path, Path]]:
-    """Each of `second` that has a twin in `first`. Resized and re-saved copies count."""
-    if not first or not second:
-        return []
-    paths, a = list(first), np.array(list(first.values()), float)
-    names, squares, pairs = list(second), (a**2).sum(1), []
-    for start in range(0, len(names), 256):
-        b = np.array([second[name] for name in names[start : start + 256]], float)
-        distances = (squares - 2 * b @ a.T + (b**2).sum(1, keepdims=True)) / a.shape[1]
-        # In a featureless picture, such as open sea, the tolerance would match everything.
-        limits = np.minimum(_ALIKE, 0.1 * b.std(1) + 0.01) ** 2
-        twins = np.flatnonzero(distances.min(1) < limits)
-        pairs += [(paths[distances[row].argmin()], names[start + row]) for row in twins]
-    return pairs
+def _rehearse(
+    data: Dataset, splits: dict[str, list[Record]], train: str | None, val: str | None
+) -> list[str]:
+    """Refuse what training would. Returns what there is to say of a held-out part."""
+    train, val, _ = data.usual_splits(train, val)
+    findings, parts = Findings(), {}
+    for split in (train, val):
+        name = whole_split(split)
+        names = list(splits) if name == EVERYTHING else [choose(name, list(splits), data.root)]
+        records = [record for each in names for record in splits[each]]
+        if records[0].image is None:
+            raise UserError(
+                f"The {name} split lists {len(records):,} images, such as {records[0].name}, and "
+                "none of them is there. Put them beside the labels."
+            )
+        parts[split] = replace(data, findings=findings).part(split, records)
+    learnt = (r if data.layout.trains_on_ignored else r.only(~r.ignored) for r in parts[train])
+    if not any(len(repair(record, Findings()).labels) for record in learnt):
+        raise UserError(
+            f"The {train} split has no objects to train on. A label file has its image's name, "
+            "and lies beside it or in a folder such as labels/ beside images/."
+        )
+    return findings.take()

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from ..errors import UserError
-from . import coco, visdrone, voc, yolo
+from . import coco, csv_boxes, cvat, dota, labelme, visdrone, voc, yolo
 from .format import CategoryIds, Pieces, ResultFiles
 from .format import Result as Result
 
-_FORMATS = [module.FORMAT for module in (visdrone, voc, coco, yolo)]
+_FORMATS = [module.FORMAT for module in (visdrone, voc, coco, yolo, cvat, labelme, dota, csv_boxes)]
 _FOR_ANY_CLASSES = coco.FORMAT.name
 
 LABEL_FILES = {each.name: each.labels for each in _FORMATS}

@@ -1,6 +1,7 @@
 """VOC's XML labels, as PASCAL's download or as labelling tools export them, and its result files.
 
-VOC counts pixels from 1 and includes both ends, so its (xmin, xmax) is our (x1 + 1, x2).
+PASCAL counts pixels from 1 and includes both ends, so its (xmin, xmax) is our (x1 + 1, x2).
+Labelling tools that borrow the format count from the image's corner, as we do.
 """
 
 import math
@@ -10,7 +11,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from urllib.parse import quote
-from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
@@ -19,20 +20,20 @@ from ..core.records import Record
 from ..core.text import printable
 from ..errors import UserError
 from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
-from .layout import Findings, Layout, class_name
-from .pairing import NO_IMAGE, place, read_pairs, stated_size
+from .layout import Findings, Layout
+from .pairing import NO_IMAGE, LabelReader, paired_splits, place, stated_size
 from .reading import (
     Tree,
     composed,
     files_by_name,
     files_by_stem,
+    load_xml,
     opening,
-    read_bytes,
     read_lines,
     until_edited,
 )
-from .scored import Rows, as_detections
-from .splits import by_split
+from .scored import Rows, as_detections, checked_score
+from .shapes import Drawing, centred_box, checked_box
 
 CLASSES = (
     *("aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat", "chair", "cow"),
@@ -42,7 +43,7 @@ CLASSES = (
 _FROM_ONE = np.array([1, 1, 0, 0])
 _NAME_LISTS = ("labelmap.txt", "classes.txt", "predefined_classes.txt")
 _YEARS = ("VOC2007", "VOC2012")
-LabelReader = Callable[[Path, Path | None], Record]
+_PASCALS_DATABASE = re.compile(r"VOC ?20\d\d")
 
 
 def _year(image_list: Path) -> str:
@@ -68,19 +69,27 @@ def evidence(root: Path, tree: Tree) -> list[Path]:
 def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
     lists = _lists(root, tree)
     tree = Tree(root.parents[2]) if root.is_file() else tree
-    labels, stated, used = tree.files({".xml"}), _stated_classes(tree), set()
+    labels, stated = tree.files({".xml"}), _stated_classes(tree)
     in_years = any(_year(path) in _YEARS for path in lists)
+    used: set[str] = set()
+    databases = set()
     for path in labels:
         with findings.guard():
-            used.update(_parse(path)[1])
+            drawing, database = _parse(path)
+            used.update(drawing.names)
+            databases.add(database)
         if in_years and not stated and used == set(CLASSES):
             break  # PASCAL's own, with no need to read its 20,000 files
     lowered = {name.lower() for name in used}
-    is_pascal = lowered <= set(CLASSES) if in_years else bool(lists) and lowered == set(CLASSES)
-    is_pascal &= not stated
+    # Other people's data often borrows PASCAL's folders, or the header of its files.
+    says_pascal = any(map(_PASCALS_DATABASE.search, databases))
+    may_be_pascal = lowered <= set(CLASSES) and (says_pascal or not any(databases))
+    has_its_splits = in_years or (bool(lists) and lowered == set(CLASSES))
+    is_pascal = may_be_pascal and has_its_splits and not stated
+    from_one = is_pascal or (may_be_pascal and says_pascal)
     stated = [name for name in stated if name != "background" or name in used]
     classes = CLASSES if is_pascal else tuple(dict.fromkeys([*stated, *sorted(used)]))
-    read = partial(read_labels, classes=classes, findings=findings)
+    read = partial(read_labels, classes=classes, findings=findings, from_one=from_one)
     splits: dict[str, Callable[[], list[Record]]] = {}
     for name in dict.fromkeys(path.stem for path in lists):
         # Training takes in every year. The rest come from the first, so `test` is VOC07's.
@@ -90,18 +99,9 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
     if is_pascal:
         benchmark = ("trainval", "test") if root.is_dir() else None
         return Layout(classes, splits, "voc", benchmark=benchmark, trains_on_ignored=True)
-    images = tree.files(IMAGE_SUFFIXES)
-    for name, paths in by_split([] if lists else images or labels, tree.root).items():
-        if images:
-            splits[name] = partial(read_pairs, paths, ".xml", read, findings, False)
-        else:
-            splits[name] = partial(_read_alone, paths, read)
+    if not lists:
+        splits = paired_splits(labels, ".xml", read, tree, findings)
     return Layout(classes, splits, trains_on_ignored=True)
-
-
-def _read_alone(paths: list[Path], read: LabelReader) -> list[Record]:
-    """Labels with no images can still be scored against."""
-    return [read(path, None) for path in paths]
 
 
 def _stated_classes(tree: Tree) -> list[str]:
@@ -141,56 +141,49 @@ def _read_lists(
 
 
 def read_labels(
-    path: Path, image: Path | None, classes: Sequence[str], findings: Findings
+    path: Path, image: Path | None, classes: Sequence[str], findings: Findings, from_one: bool
 ) -> Record:
-    record, names = _parse(path)
-    names = [name if name in classes else name.lower() for name in names]
+    drawing, _ = _parse(path)
+    names = [name if name in classes else name.lower() for name in drawing.names]
     for number, name in enumerate(names, start=1):
         if name not in classes:
             raise UserError(f"{path}, object {number}: {name!r} is not in {', '.join(classes)}.")
-    labels = list(map(classes.index, names))
-    return place(replace(record, labels=np.array(labels, int)), image, path, findings)
+    record = replace(drawing, names=names).as_record(classes, path, findings)
+    if from_one:
+        record = replace(record, boxes=record.boxes - _FROM_ONE)
+    return place(record, image, path, findings)
 
 
 @until_edited
-def _parse(path: Path) -> tuple[Record, list[str]]:
-    """A record that lacks its labels, and its objects' class names."""
-    try:
-        annotation = ElementTree.fromstring(read_bytes(path).lstrip())
-    except (ElementTree.ParseError, ValueError, LookupError) as error:
-        raise UserError(f"{path} is not valid XML: {error}.") from error
-    if annotation.tag != "annotation":
-        raise UserError(f"{path}: expected an <annotation>, but got <{annotation.tag}>.")
-    rows, names = [], []
+def _parse(path: Path) -> tuple[Drawing, str]:
+    """A file's objects, and the database that it says it is from."""
+    annotation = load_xml(path, "annotation")
+    size = stated_size(annotation.findtext("size/width"), annotation.findtext("size/height"))
+    drawing = Drawing(composed(path.stem), size)
     # Direct children only: a person's <part> elements have names and boxes of their own.
     for number, item in enumerate(annotation.findall("object"), start=1):
         try:
-            names.append(class_name(item.findtext("name", "")))
-            rows.append(_parse_object(item))
+            _add_object(drawing, item)
         except ValueError as error:
             raise UserError(f"{path}, object {number}: {error}.") from None
-    table = np.array(rows, dtype=float).reshape(-1, 5)
-    size = stated_size(annotation.findtext("size/width"), annotation.findtext("size/height"))
-    boxes, ignored = table[:, :4] - _FROM_ONE, table[:, 4] != 0
-    return Record(composed(path.stem), None, size, boxes, ignored=ignored), names
+    return drawing, annotation.findtext("source/database", "").strip()
 
 
-def _parse_object(item: ElementTree.Element) -> list[float]:
-    difficult = item.findtext("difficult", "").strip().lower() or "0"
-    if difficult not in ("0", "1", "false", "true", "unspecified"):
+def _add_object(drawing: Drawing, item: Element) -> None:
+    name, difficult = item.findtext("name", ""), item.findtext("difficult", "").strip().lower()
+    if difficult not in ("", "0", "1", "false", "true", "unspecified"):
         raise ValueError(f"<difficult> is 0 or 1, but got {difficult!r}")
-    box = _parse_box([item.findtext(f"bndbox/{k}", "") for k in ("xmin", "ymin", "xmax", "ymax")])
-    return [*box, difficult in ("1", "true")]
-
-
-def _parse_box(fields: Sequence[str]) -> list[float]:
-    try:
-        x1, y1, x2, y2 = map(float, fields)
-        if math.isfinite(x1 + y1 + x2 + y2) and x1 <= x2 + 1 and y1 <= y2 + 1:
-            return [x1, y1, x2, y2]
-    except ValueError:
-        pass
-    raise ValueError(f"a box is four numbers with xmin ≤ xmax and ymin ≤ ymax, but got {fields}")
+    ignored = difficult in ("1", "true")
+    if (turned := item.find("robndbox")) is not None:  # roLabelImg's
+        *box, angle = (float(turned.findtext(key, "")) for key in ("cx", "cy", "w", "h", "angle"))
+        drawing.add(name, centred_box(*box), math.degrees(angle), ignored)
+    elif item.find("bndbox") is None and (polygon := item.find("polygon")) is not None:
+        xs, ys = ([e.text for e in polygon.iter() if re.fullmatch(rf"{a}\d*", e.tag)] for a in "xy")
+        drawing.add_outline(name, list(zip(xs, ys, strict=True)), ignored)
+    else:
+        corners = [item.findtext(f"bndbox/{key}", "") for key in ("xmin", "ymin", "xmax", "ymax")]
+        degrees = item.findtext("attributes/attribute[name='rotation']/value")  # CVAT's
+        drawing.add(name, corners, float(degrees or 0), ignored)
 
 
 def _result_name(category: str) -> str:
@@ -245,9 +238,10 @@ def _read_results(folder: Path, split: Split) -> Found:
 
 def _parse_result(line: str) -> tuple[str, list[float]]:
     fields = line.strip().rsplit(maxsplit=5)
-    if len(fields) != 6 or not math.isfinite(score := float(fields[1])):
+    if len(fields) != 6:
         raise ValueError(f"expected `image score xmin ymin xmax ymax`, but got {line[:80]!r}")
-    return fields[0], [*_parse_box(fields[2:]), score]
+    # Counted from 1, a box under one pixel wide starts past its end.
+    return fields[0], [*checked_box(fields[2:], slack=1), checked_score(fields[1])]
 
 
 def _write(results: Iterable[Result], classes: Sequence[str], category_ids: CategoryIds) -> Pieces:

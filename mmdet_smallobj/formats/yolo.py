@@ -5,10 +5,9 @@ A row is `class x y width height`: the box's centre and size, as shares of the u
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
-from pathlib import Path, PurePosixPath
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
-from unicodedata import normalize
 
 import numpy as np
 import yaml
@@ -18,16 +17,29 @@ from ..core.detections import Detections
 from ..core.images import IMAGE_SUFFIXES, image_size_wh
 from ..core.records import Record
 from ..errors import UserError
+from ..outputs import LEDGER
 from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
-from .layout import Findings, Layout, class_name
-from .pairing import NO_IMAGE, polygon_box, read_pairs
-from .reading import Tree, composed, files_by_name, opening, read_lines, read_text
-from .scored import Rows, as_detections, checked_score, files_of_images, first_row, one_file_each
+from .layout import Findings, Layout, class_name, find_class
+from .locating import ImageLists, image_lists, lists_images, locate, moved_to
+from .pairing import read_pairs
+from .reading import (
+    Tree,
+    composed,
+    files_by_name,
+    files_by_stem,
+    opening,
+    read_lines,
+    read_rows,
+    read_text,
+)
+from .scored import as_detections, checked_score, files_of_images, first_row, one_file_each
+from .shapes import ENCLOSED, centred_box, polygon_box
 from .splits import by_split, role
 
 _RESULT_NAMES = "predicted.names"  # not classes.txt, which labelling tools keep for themselves
+_SIXTH = "sixth numbers, dropped as tracks' ids (if they are angles, export corners instead)"
 _SHARES = (-0.5, 1.5)  # a box may cross the edge, but further out the numbers are pixels
-_ROW = re.compile(rb"\W*\d[\d.]*([ \t]+[-\d.e]+){4}")
+_ROW = re.compile(rb"\W*\d[\d.]*([ \t]+[-\d.e]+){4}(?![-\d.e \t]*[a-df-zA-Z])")  # and no word
 
 
 def evidence(root: Path, tree: Tree) -> list[Path]:
@@ -36,21 +48,25 @@ def evidence(root: Path, tree: Tree) -> list[Path]:
     yamls = [p for p in yamls if p.suffix.lower() in (".yaml", ".yml")]
     if found := [p for p in yamls if re.search(rb"names\W?\s*:", opening(p, 2**16))]:
         return found
-    names = [path for path in _name_lists(tree) if path.name != _RESULT_NAMES]
-    return names if root.is_dir() and names and _has_labels(tree) else []
+    names = _name_lists(tree) if root.is_dir() else []
+    is_users = bool(names) and names[0].name != _RESULT_NAMES
+    folders = {path.parent for path in _label_files(tree)} if is_users else ()
+    return names if any(not (folder / LEDGER).exists() for folder in folders) else []
 
 
-def _has_labels(tree: Tree) -> bool:
-    return any(_ROW.match(opening(path, 99)) for path in tree.files({".txt"}, each=50))
+def _label_files(tree: Tree) -> list[Path]:
+    return [path for path in tree.files({".txt"}, each=50) if _ROW.match(opening(path, 200))]
 
 
 def _name_lists(tree: Tree) -> list[Path]:
-    return [f / name for f, names in tree.folders.items() for name in names if _lists_names(name)]
+    """The user's or, failing those, the ones that came with predictions."""
+    paths = [f / name for f, names in tree.folders.items() for name in names if _lists_names(name)]
+    return [path for path in paths if path.name != _RESULT_NAMES] or paths
 
 
 def _has_predicted_labels(root: Path, tree: Tree) -> bool:
-    """Our own list of names counts only where the dataset has nothing else."""
-    if not root.is_dir() or not _has_labels(tree):
+    """Predictions count as labels only where the dataset has no others."""
+    if not root.is_dir() or not _label_files(tree):
         return False
     if not _name_lists(tree):
         raise UserError(
@@ -66,32 +82,50 @@ def _lists_names(name: str) -> bool:
 
 def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
     files = evidence(root, tree) or _name_lists(tree)
-    keypoints, lists = False, {}
     if _lists_names(files[0].name):
         if len(variants := {_read_names(path): path for path in files}) > 1:
             raise UserError(f"{' and '.join(map(str, variants.values()))} differ. Make them agree.")
         classes = _read_names(files[0])
+        source, content = _darknet_splits(files[0])
     elif len(files) > 1:
         raise UserError(f"Found {', '.join(map(str, files))}. Give one of them as --data.")
     else:
-        content = _read_yaml(files[0])
-        classes, keypoints = _yaml_names(content, files[0]), "kpt_shape" in content
-        base = content.get("path")
-        folders = [files[0].parent / base.replace("\\", "/")] if isinstance(base, str) else []
-        folders.append(files[0].parent)
-        lists = _split_entries(content, folders, findings)
-    read = partial(read_labels, classes=len(classes), keypoints=keypoints, findings=findings)
+        source, content = files[0], _read_yaml(files[0])
+        classes = _yaml_names(content, source)
+    check_folder = cache(partial(_check_predicted_names, classes=classes))
 
-    def listed(key: str) -> list[Record]:
-        images = _listed_images(lists[key], files[0], folders, findings)
-        return read_pairs(images, ".txt", read, findings, listed=True)
+    def read(path: Path, image: Path) -> Record:
+        check_folder(path.parent)
+        return read_labels(path, image, len(classes), "kpt_shape" in content, findings)
 
-    if lists:
-        return Layout(classes, {key: partial(listed, key) for key in lists})
+    def pairs(images: Callable[[], list[Path]], listed: bool) -> Callable[[], list[Record]]:
+        return lambda: read_pairs(images(), ".txt", read, findings, listed)
+
+    if lists := _listed_splits(content, source, findings):
+        return Layout(classes, {key: pairs(images, True) for key, images in lists.items()})
     groups = by_split(tree.files(IMAGE_SUFFIXES), tree.root).items()
-    return Layout(
-        classes, {k: partial(read_pairs, v, ".txt", read, findings, False) for k, v in groups}
-    )
+    return Layout(classes, {name: pairs(images.copy, False) for name, images in groups})
+
+
+def _check_predicted_names(folder: Path, classes: Sequence[str]) -> None:
+    """Predictions number the classes as their model does, which the dataset may not."""
+    path = folder / _RESULT_NAMES
+    for label, name in enumerate(_read_names(path) if path.exists() else ()):
+        if (own := find_class(name, classes)) not in (label, -1):
+            raise UserError(
+                f"{name!r} is class {label} in {path}, but {own} in the dataset. Put the dataset's "
+                "names in that order, or renumber the labels and delete that file."
+            )
+
+
+def _darknet_splits(names: Path) -> tuple[Path, dict[str, Any]]:
+    """What obj.data says of the splits, or else the lists such as train.txt beside the names."""
+    if settings := [*files_by_stem(names.parent, {".data"}).values()]:
+        lines = (line for line in read_lines(settings[0]) if not line.startswith("#"))
+        pairs = (line.partition("=") for line in lines)
+        return settings[0], {key.strip(): value.strip() for key, _, value in pairs}
+    files = files_by_stem(names.parent, {".txt"}).items()
+    return names, {stem: path.name for stem, path in files if role(stem) and lists_images(path)}
 
 
 def _checked(names: list[Any], path: Path) -> tuple[str, ...]:
@@ -107,7 +141,13 @@ def _checked(names: list[Any], path: Path) -> tuple[str, ...]:
 
 
 def _read_names(path: Path) -> tuple[str, ...]:
-    return _checked([line for line in read_lines(path) if line.strip()], path)
+    lines = "\n".join(map(str.strip, read_lines(path))).rstrip().splitlines()
+    if "" in lines:
+        raise UserError(
+            f"{path}, line {lines.index('') + 1} is blank, so the numbers of the classes after it "
+            "are unclear. Remove the line, or give that class a name."
+        )
+    return _checked(lines, path)
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
@@ -132,55 +172,14 @@ def _yaml_names(content: dict[str, Any], path: Path) -> tuple[str, ...]:
     return _checked(names, path)
 
 
-def _locate(entry: str, folders: list[Path]) -> Path | None:
-    """Exports name paths from other machines and folders, so leading parts may have to go."""
-    parts = PurePosixPath(entry.strip().replace("\\", "/")).parts
-    outside = parts[:1] == ("..",)  # Roboflow writes ../train/images for train/images
-    least = 2 if len(parts) > 2 and not Path(entry).suffix else 1
-    for start in [1, 0] if outside else range(max(len(parts) - least + 1, 1)):
-        for folder in folders:
-            # An accent may be stored with its letter or apart from it, whichever way it is listed.
-            for form in (parts, *([normalize(f, part) for part in parts] for f in ("NFC", "NFD"))):
-                if (path := folder.joinpath(*form[start:])).exists():
-                    return path
-    return None
-
-
-def _split_entries(
-    content: dict[str, Any], folders: list[Path], findings: Findings
-) -> dict[str, Any]:
-    """What a YAML file says of each split. Roboflow's names a test folder even if it has none."""
-    entries = {}
-    for key, value in content.items():
-        if not role(key) or not value or value in ("null", "~", "None"):
-            continue
-        if key != "train" and value == content.get("train"):
-            findings.note("splits that only repeat the training images, left out", key)
-        elif key == "test" and isinstance(value, str) and not _locate(value, folders):
-            findings.note("test splits that are not there, left out", value)
-        else:
-            entries[key] = value
-    return entries
-
-
-def _listed_images(
-    entries: Any, source: Path, folders: list[Path], findings: Findings
-) -> list[Path]:
-    """The images of a split's folders and list files."""
-    images: list[Path] = []
-    for entry in entries if isinstance(entries, list) else [entries]:
-        if not isinstance(entry, str) or not (path := _locate(entry, folders)):
-            shown = entry if isinstance(entry, str) else "a nested list"
-            raise UserError(f"{source} names {shown}, which is not there. Correct the path.")
-        if path.is_dir():
-            images += Tree(path).files(IMAGE_SUFFIXES)
-            continue
-        for number, line in enumerate(read_lines(path), start=1):
-            if image := line.strip() and _locate(line, [path.parent, *folders]):
-                images.append(image)
-            elif line.strip():
-                findings.note(NO_IMAGE, f"{path}, line {number}")
-    return list(dict.fromkeys(images))
+def _listed_splits(content: dict[str, Any], source: Path, findings: Findings) -> ImageLists:
+    base = content.get("path")
+    folders = [*(moved_to(base, source.parent) if isinstance(base, str) else ()), source.parent]
+    entries = {k: v for k, v in content.items() if role(k) and v and v not in ("null", "~", "None")}
+    # Roboflow names a test folder even if it has none.
+    if isinstance(test := entries.get("test"), str) and not locate(test, folders):
+        findings.note("test splits that are not there, left out", entries.pop("test"))
+    return image_lists(entries, source, folders, findings)
 
 
 def read_labels(
@@ -189,25 +188,18 @@ def read_labels(
     def parse(fields: list[str]) -> list[float]:
         row = _parse(fields[:5] if keypoints else fields, classes)
         if len(fields) > 6 and not keypoints:
-            findings.note("polygons, taken as their boxes", path)
+            findings.note(ENCLOSED, path)
+        elif len(fields) == 6 and not keypoints and not 0 <= (sixth := float(fields[5])) <= 1:
+            if not sixth.is_integer():
+                raise ValueError("a turned box is its four corners, and a sixth number no angle")
+            findings.note(_SIXTH, path)
         return row
 
-    size, rows = image_size_wh(image), _read_rows(path, parse)
+    size, rows = image_size_wh(image), read_rows(path, parse)
     table = np.array(rows).reshape(-1, 5)
     boxes = (table[:, 1:] * (size * 2)).round(2)  # undoes the rounding of the shares
     labels = table[:, 0].astype(int)
     return Record(composed(image.stem), image, size, boxes, labels, np.zeros(len(labels), bool))
-
-
-def _read_rows(path: Path, parse: Callable[[list[str]], list[float]]) -> Rows:
-    rows = []
-    for number, line in enumerate(read_lines(path), start=1):
-        try:
-            if fields := line.split():
-                rows.append(parse(fields))
-        except ValueError as error:
-            raise UserError(f"{path}, line {number}: {error}, but got {line[:80]!r}.") from None
-    return rows
 
 
 def _parse(fields: list[str], classes: int) -> list[float]:
@@ -219,7 +211,7 @@ def _parse(fields: list[str], classes: int) -> list[float]:
         raise ValueError(expected) from None
     if len(numbers) in (4, 5):
         x, y, w, h = numbers = numbers[:4]
-        box = [x - w / 2, y - h / 2, x + w / 2, y + h / 2]
+        box = centred_box(x, y, w, h)
     elif len(numbers) > 5 and len(numbers) % 2 == 0:
         box = polygon_box(numbers)
     else:
@@ -260,7 +252,7 @@ def _read_results(folder: Path, split: Split) -> Found:
             return as_detections([])
         if record.size_wh is None:
             raise UserError(f"{files[record.name]} has shares of an image whose size is not known.")
-        found = as_detections(_read_rows(files[record.name], parse)).best_first()
+        found = as_detections(read_rows(files[record.name], parse)).best_first()
         return Detections((found.boxes * (record.size_wh * 2)).round(2), found.scores, found.labels)
 
     return Found(list(map(read, split.records)), classes)

@@ -1,10 +1,8 @@
 """What `smallobj inspect` says of a dataset, as text and as a page."""
 
-import shlex
 from collections import Counter
 from contextlib import suppress
 from difflib import get_close_matches
-from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,19 +10,21 @@ import numpy as np
 from ..core.boxes import to_xywh
 from ..core.detections import Detections
 from ..core.drawing import draw
-from ..core.images import read_image, write_image
+from ..core.images import read_image
 from ..core.records import Record
+from ..core.text import printable
 from ..errors import UserError
-from ..formats.splits import HELD_OUT, choose
 from ..formats.survey import Survey
+from ..outputs import OutputFolder
 from .page import Gallery, Lines, write_page
 from .table import Cell, Table
 
+PAGE, SHEET = "report.html", "samples.jpg"
 _SAMPLES, _CELL_WH, _MOST_PRINTED = 6, np.array([1024, 720]), 20
-_USUAL_INPUT, _TOO_SMALL, _LARGE_FOR_CROPS = 640, 4, 96
+_USUAL_INPUT, _TOO_SMALL = 640, 4
 
 
-def report_survey(found: Survey, folder: Path, options: list[str]) -> str:
+def report_survey(found: Survey, command: str | None, folder: OutputFolder) -> str:
     """Write the page and the sheet of samples. Returns the text."""
     data, classes = found.data, found.data.layout.classes
     records = [record for split in found.splits.values() for record in split]
@@ -35,19 +35,22 @@ def report_survey(found: Survey, folder: Path, options: list[str]) -> str:
         Lines("Left out or changed", found.notes),
         Lines("Images that look the same in two splits", found.duplicates),
         Lines("Class names", _on_names(classes, labels)),
-        Lines("To train", _advice(found, sizes, options)),
+        Lines("To train", [command] if command else []),
     ]
     tables = [_counts(found), _size_table(classes, labels, sizes)]
     lead = f"Format: {data.format}. Scored by the {data.layout.protocol} protocol."
     pictures, shown = _samples(records, classes), [part for part in lists if part.lines]
     gallery = [Gallery("Samples", pictures)] if pictures else []
-    write_page(folder / "report.html", str(data.root), lead, [*tables, *shown, *gallery])
-    written = f"Wrote {folder / 'report.html'}"
+    with folder.writing(PAGE) as path:
+        write_page(path, str(data.root), lead, [*tables, *shown, *gallery])
+    written = f"Wrote {folder.path / PAGE}"
     if pictures:
-        write_image(folder / "samples.jpg", _sheet([picture for _, picture in pictures]))
-        written += " and samples.jpg beside it"
+        with folder.writing(SHEET) as path:
+            cv2.imencode(".jpg", _sheet([picture for _, picture in pictures]))[1].tofile(path)
+        written += f" and {SHEET} beside it"
     texts = [table.as_text() for table in tables] + [_shortened(part).as_text() for part in shown]
-    return "\n\n".join([f"{data.root}\n{lead}", *texts, f"{written}."])
+    text = "\n\n".join([f"{data.root}\n{lead}", *texts, f"{written}."])
+    return "\n".join(map(printable, text.split("\n")))
 
 
 def _shortened(part: Lines) -> Lines:
@@ -63,14 +66,23 @@ def _sizes(record: Record) -> np.ndarray:
     return np.outer(sides, [1, _USUAL_INPUT / max(record.size_wh or [np.nan])])
 
 
+def objects_by_class(found: Survey) -> dict[str, dict[str, int]]:
+    """How many each split has of each class."""
+    classes, objects = found.data.layout.classes, {}
+    for split, records in found.splits.items():
+        counts = Counter(label for record in records for label in record.labels.tolist())
+        objects[split] = {name: counts[label] for label, name in enumerate(classes)}
+    return objects
+
+
 def _counts(found: Survey) -> Table:
     classes, splits = found.data.layout.classes, found.splits.values()
-    counts = [Counter(label for r in split for label in r.labels.tolist()) for split in splits]
+    counts = objects_by_class(found).values()
     rows: list[list[Cell]] = [
         ["(images)", *map(len, splits)],
         ["(images with no objects)", *(sum(not len(r.labels) for r in split) for split in splits)],
     ]
-    rows += [[name, *(n[label] for n in counts)] for label, name in enumerate(classes)]
+    rows += [[name, *(split[name] for split in counts)] for name in classes]
     return Table("Objects by class and split", ["Class", *found.splits], rows)
 
 
@@ -96,21 +108,6 @@ def _on_names(classes: tuple[str, ...], labels: np.ndarray) -> list[str]:
         for twin in get_close_matches(name.casefold(), earlier, n=1, cutoff=0.9):
             lines.append(f"{earlier[twin]!r} and {name!r} are two classes. Is one misspelt?")
     return lines
-
-
-def _advice(found: Survey, sizes: np.ndarray, options: list[str]) -> list[str]:
-    train, val, _ = found.data.usual_splits()
-    try:
-        for split in (train, val):
-            choose(split.partition(":")[0], list(found.splits), found.data.root)
-    except UserError as error:
-        return [str(error)]
-    large = len(sizes) and np.median(sizes[:, 0]) > _LARGE_FOR_CROPS
-    config = "yolov5s_visdrone" if large else "aerial_n"
-    reason = "are large, so resized images will do" if large else "are small, so train on crops"
-    held = ["There is no validation split, so a seeded fifth is held out."] * val.endswith(HELD_OUT)
-    words = ["smallobj", "train", config, "--data", str(found.data.root), *options, "--time", "1h"]
-    return [*held, f"Most objects {reason}. With COCO weights, add --load-from.", shlex.join(words)]
 
 
 def _samples(records: list[Record], classes: tuple[str, ...]) -> list[tuple[str, np.ndarray]]:

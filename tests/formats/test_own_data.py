@@ -13,7 +13,7 @@ from mmdet_smallobj.evaluation import protocols
 from mmdet_smallobj.formats import visdrone
 from mmdet_smallobj.formats.dataset import open_dataset, read_split
 from mmdet_smallobj.formats.results import read_results
-from mmdet_smallobj.formats.splits import hold_out, role
+from mmdet_smallobj.formats.splits import role
 from mmdet_smallobj.formats.survey import survey
 from tests import exports
 
@@ -45,7 +45,9 @@ def described(records, classes):
 
 
 def as_windows_saves(root):
-    for path in [p for p in root.rglob("*") if p.suffix in (".txt", ".yaml", ".json", ".xml")]:
+    for path in [
+        p for p in root.rglob("*") if p.suffix in (".txt", ".yaml", ".json", ".xml", ".csv")
+    ]:
         text = path.read_text(encoding="utf-8")
         text = text.replace(" 0.", "\t 0.") + "\n\n"
         path.write_text(text, encoding="utf-8-sig", newline="\r\n")
@@ -62,7 +64,7 @@ def test_every_tools_export_gives_the_same_records(tmp_path, splits, export, res
     if resaved:
         as_windows_saves(tmp_path)
     data = open_dataset(tmp_path)
-    ordered = sorted(CLASSES) if export is exports.labelimg_voc else CLASSES
+    ordered = sorted(CLASSES) if export in exports.ALPHABETICAL else CLASSES
     assert (data.layout.classes, data.layout.protocol) == (tuple(ordered), "coco")
     assert data.usual_splits() == ("train", "val", "val") and len(data.layout.splits) == 2
     for split, records in splits.items():
@@ -107,7 +109,7 @@ def test_yolo_polygons_scores_and_missing_files(yolo, splits):
     assert len(records) == 4
     assert {what.partition(",")[0]: n for what, n in data.findings.counts.items()} == {
         "labels without an image": 1,
-        "polygons": 1,
+        "turned boxes and other shapes": 1,
         "images without a label file": 1,
     }
 
@@ -117,7 +119,7 @@ def test_yolo_polygons_scores_and_missing_files(yolo, splits):
     [
         *("3 .5 .5 .1 .1", "-1 .5 .5 .1 .1", "0.5 .5 .5 .1 .1", "car .5 .5 .1 .1", "0 .5 .5 .1"),
         *("0 50 50 10 10", "0 .5 .5 -.1 .1", "0 nan .5 .1 .1", "0 0,5 0,5 0,1 0,1"),
-        "0 .1 .1 .2 .2 .3 .3 .4",
+        *("0 .1 .1 .2 .2 .3 .3 .4", "0 .5 .5 .1 .1 1.57"),
     ],
 )
 def test_a_bad_yolo_row_is_named(yolo, row):
@@ -150,14 +152,6 @@ def test_validating_on_the_training_images_is_replaced_by_a_held_out_part(yolo):
     data = open_dataset(yolo)
     train, val = ({record.name for record in data.read(s)} for s in data.usual_splits()[:2])
     assert train and val and not train & val and len(train | val) == 4
-
-
-def test_the_held_out_fifth_is_stable_as_images_are_added():
-    records = [Record(f"{i // 2}_jpg.rf.{i}", None, None) for i in range(2000)]
-    held = {record.name for record in hold_out(records)[1]}
-    assert len(held) == pytest.approx(400, abs=60)
-    assert {r.name for r in hold_out(records[:500])[1]} == held & {r.name for r in records[:500]}
-    assert 2 * len({name.partition(".")[0] for name in held}) == len(held)
 
 
 def test_roles():
@@ -193,7 +187,7 @@ def test_coco_crowds_polygons_strays_and_a_class_that_is_never_used(coco):
     assert data.layout.classes == (*CLASSES, "never")
     assert record.ignored.tolist() == [True] + [False] * 4
     assert record.boxes[1].tolist() == [1, 2, 9, 8]
-    assert list(data.findings.counts.values()) == [1]
+    assert list(data.findings.counts.values()) == [1, 1]
 
 
 @pytest.mark.parametrize(

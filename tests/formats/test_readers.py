@@ -100,7 +100,7 @@ def test_voc_parts_fractions_and_a_missing_difficult(tmp_path):
         "<ymax>40</ymax><xmin>10.5</xmin><ymin>20</ymin><xmax>30</xmax></bndbox></object>"
         + voc_xml([("cat", 1, 1, 5, 5, 1)]).removeprefix("<annotation>")
     )
-    record = voc.read_labels(tmp_path / "a.xml", None, voc.CLASSES, Findings())
+    record = voc.read_labels(tmp_path / "a.xml", None, voc.CLASSES, Findings(), from_one=True)
     assert record.boxes.tolist() == [[9.5, 19, 30, 40], [0, 0, 5, 5]]
     assert (record.labels.tolist(), record.ignored.tolist()) == ([14, 7], [False, True])
 
@@ -118,7 +118,7 @@ def test_voc_parts_fractions_and_a_missing_difficult(tmp_path):
 def test_bad_voc_labels_are_named(tmp_path, text, message):
     (tmp_path / "a.xml").write_text(text)
     with pytest.raises(UserError, match=rf"a\.xml.*{message}"):
-        voc.read_labels(tmp_path / "a.xml", None, voc.CLASSES, Findings())
+        voc.read_labels(tmp_path / "a.xml", None, voc.CLASSES, Findings(), from_one=True)
 
 
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif"])

@@ -63,7 +63,7 @@ def inspect(
     folder.check_free([PAGE, SHEET])
     found = survey(root, data_format, ignore_classes, train_split, val_split)
     layout = found.data.layout
-    options = {
+    options: dict[str, Sequence[str | None]] = {
         "--data": [str(root)],
         "--data-format": [data_format],
         "--ignore-classes": [n for n in layout.numbered.classes if n not in layout.classes],

@@ -33,9 +33,9 @@ class Dataset:
         A test split validates only if `val` names it.
         """
         benchmark, names = self.layout.benchmark, list(self.layout.splits)
-        train = train or (benchmark[0] if benchmark else "train")
         if val:
-            return train, val, val
+            return train or self._training_beside(val), val, val
+        train = train or (benchmark[0] if benchmark else "train")
         has_val, has_test = (role in map(splits.role, names) for role in ("val", "test"))
         if has_val and not splits.takes_in_val(train, names):
             val = "val"
@@ -47,6 +47,13 @@ class Dataset:
         if benchmark and has_test:
             return train, val, benchmark[1]
         return train, val, "test" if has_test and val != "val" else val
+
+    def _training_beside(self, val: str) -> str:
+        """The usual training split, or as much of it as leaves `val` out."""
+        if splits.is_held_out(val):
+            return val.replace(splits.HELD_OUT, splits.KEPT)
+        benchmark = self.layout.benchmark
+        return benchmark[0] if benchmark and splits.role(val) != "val" else "train"
 
     def read(self, split: str, classes: Sequence[str] | None = None) -> list[Record]:
         """A split by its name or role, with labels that count through `classes` if given."""

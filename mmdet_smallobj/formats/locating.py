@@ -28,12 +28,12 @@ def _existing(folder: Path, parts: Sequence[str]) -> Path | None:
 
 def _shortest_tail(parts: Sequence[str]) -> int:
     """How many of a path's last parts tell which images it means, and so may never be dropped."""
-    is_image = is_wanted(parts[-1], IMAGE_SUFFIXES)
-    for length, part in enumerate(reversed(parts[-3 if is_image else -2 :]), start=1):
-        if role(part) and not (is_image and length == 1):
-            return length if length > 1 or len(parts) < 3 or "." in part else 2
-    is_vague = parts[-1].lower() in IMAGE_FOLDERS or (len(parts) > 2 and "." not in parts[-1])
-    return 2 if is_vague else 1
+    if is_wanted(parts[-1], IMAGE_SUFFIXES):  # as far as the folder that names its split
+        return next((n for n in (2, 3) if len(parts) >= n and role(parts[-n])), 1)
+    if PurePosixPath(parts[-1]).suffix:  # a list
+        return 1
+    says_little = parts[-1].lower() in IMAGE_FOLDERS or len(parts) > 2 or role(parts[0])
+    return 2 if says_little else 1
 
 
 def locate(entry: str, folders: Sequence[Path]) -> Path | None:
@@ -44,14 +44,7 @@ def locate(entry: str, folders: Sequence[Path]) -> Path | None:
         tails = [parts[1:], parts]
     else:
         tails = [parts[start:] for start in range(max(len(parts) - _shortest_tail(parts), 0) + 1)]
-    is_absolute = parts[0] == "/" or parts[0].endswith(":")
-    for tail in tails:
-        # Datasets that were moved together are still neighbours.
-        around = [folders[-1].absolute().parent] if is_absolute and len(tail) > 2 else []
-        for folder in (*folders, *around):
-            if path := _existing(folder, tail):
-                return path
-    return None
+    return next(filter(None, (_existing(f, tail) for tail in tails for f in folders)), None)
 
 
 def moved_to(entry: str, folder: Path) -> list[Path]:
@@ -67,11 +60,16 @@ def image_lists(
     train = next((key for key in entries if key.lower() in ("train", "training")), None)
     val = next((key for key in entries if role(key) == "val"), None)
 
+    real_folder = cache(Path.resolve)
+
+    def real(image: Path) -> Path:
+        return real_folder(image.parent) / image.name
+
     @cache
     def files(key: str | None) -> set[Path]:
         with suppress(UserError):  # it is raised when that split is read
             paths = _listed_images(entries[key], source, folders, Findings()) if key else ()
-            return set(map(Path.resolve, paths))
+            return set(map(real, paths))
         return set()
 
     def repeats_training(key: str) -> bool:
@@ -88,7 +86,7 @@ def image_lists(
             return listed
         what = "images that are listed for both training and validation, left out"
         findings.note(what, min(shared), len(shared))
-        return [image for image in listed if image.resolve() not in shared]
+        return [image for image in listed if real(image) not in shared]
 
     lists: ImageLists = {}
     for key in entries:
@@ -108,16 +106,14 @@ def _listed_images(
     entries: object, source: Path, folders: Sequence[Path], findings: Findings
 ) -> list[Path]:
     """The images that `source` names for a split: one by one, by their folder, or in lists."""
-    located: dict[Path, str] = {}
-    for entry in entries if isinstance(entries, list) else [entries]:
-        if not isinstance(entry, str) or not (path := locate(entry, folders)):
-            shown = entry if isinstance(entry, str) else "a nested list"
-            raise UserError(f"{source} names {shown}, which is not there. Correct the path.")
-        if _parts(located.setdefault(path, entry)) != _parts(entry):
-            raise UserError(
-                f"{source} names {located[path]} and {entry}, but only {path} is there. Correct "
-                "the paths."
-            )
+    paths = entries if isinstance(entries, list) else [entries]
+    located = [_located(entry, source, folders) for entry in paths]
+    meant = len(set(map(_parts, paths)))
+    if len(set(located)) < meant:  # datasets that were moved together are still neighbours
+        around = [*folders, source.absolute().parent.parent]
+        located = [_located(entry, source, around) for entry in paths]
+    if len(set(located)) < meant:
+        raise UserError(f"{source} names {', '.join(paths)}, and not all are there. Correct them.")
     images: list[Path] = []
     for path in located:
         if path.is_dir():
@@ -127,6 +123,13 @@ def _listed_images(
         else:
             images += _read_list(path, folders, findings)
     return list(dict.fromkeys(images))
+
+
+def _located(entry: object, source: Path, folders: Sequence[Path]) -> Path:
+    if not isinstance(entry, str) or not (path := locate(entry, folders)):
+        shown = entry if isinstance(entry, str) else "a nested list"
+        raise UserError(f"{source} names {shown}, which is not there. Correct the path.")
+    return path
 
 
 def _read_list(path: Path, folders: Sequence[Path], findings: Findings) -> list[Path]:

@@ -56,7 +56,8 @@ def _meanings(name: str, splits: Sequence[str]) -> list[str]:
     if name == "train":
         unnamed = [split for split in splits if not role(split)]
         return [split for split in fitting if "trainval" not in split] or fitting or unnamed
-    return [*splits] if name in ("val", "test") and len(splits) == 1 else fitting
+    stands_alone = len(splits) == 1 and role(splits[0]) != "train"
+    return [*splits] if name in ("val", "test") and stands_alone else fitting
 
 
 def takes_in_val(train: str, splits: Sequence[str]) -> bool:

@@ -17,7 +17,7 @@ from ..core.detections import Detections
 from ..core.images import IMAGE_SUFFIXES, image_size_wh
 from ..core.records import Record
 from ..errors import UserError
-from ..outputs import LEDGER
+from ..outputs import OutputFolder
 from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import Findings, Layout, find_class
 from .reading import Tree, composed, files_by_stem, opening, read_lines
@@ -172,7 +172,8 @@ def _result_evidence(folder: Path, split: Split) -> list[Path]:
 def _read_named_results(folder: Path, split: Split) -> Found:
     """Categories are VisDrone's own, but another tool's may count through another dataset's."""
     classes = split.layout.numbered.classes
-    if (folder / LEDGER).exists() or all(find_class(name, CLASSES) >= 0 for name in classes):
+    is_ours = OutputFolder(folder).is_ours(f"{split.records[0].name}.txt")
+    if is_ours or all(find_class(name, CLASSES) >= 0 for name in classes):
         classes = CLASSES
     else:
         split.findings.note("folders whose categories count through the dataset's classes", folder)
@@ -183,9 +184,9 @@ def _read_named_results(folder: Path, split: Split) -> Found:
 
 def _write(results: Iterable[Result], classes: Sequence[str], category_ids: CategoryIds) -> Pieces:
     table = np.array([find_class(name, CLASSES) for name in classes])
-    if table.min() < 0:
+    if unknown := [name for name, label in zip(classes, table, strict=True) if label < 0]:
         raise UserError(
-            f"VisDrone's format has no category for the class {classes[table.argmin()]!r}: it has "
+            f"VisDrone's format has no category for the class {unknown[0]!r}: it has "
             f"{', '.join(CLASSES)}. Choose another --format."
         )
     renumbered = ({r.name: replace(r.found, labels=table[r.found.labels])} for r in results)

@@ -35,7 +35,7 @@ def test_from_inspect_to_export_with_no_config(scenes, tmp_path, capsys, monkeyp
     vans = sum((record.labels == 0).sum() for record in records)
     assert ["van", str(vans)] in [line.split() for line in text.splitlines()]
     assert (
-        "no validation split" in text
+        "held out of training" in text
         and (tmp_path / "work_dirs/inspect/my data/samples.jpg").exists()
     )
 

@@ -27,7 +27,7 @@ from .splits import role
 
 _RESULTS_NAME = "detections.json"
 _LIST_NAME = "detections.bbox.json"
-_KEYS = re.compile(rb'\W*?\{.*"(images|annotations)"\s*:\s*\[', re.DOTALL)
+_KEYS = re.compile(rb'[^{\[]*\{.*"(images|annotations)"\s*:\s*\[', re.DOTALL)
 _USUAL_NAME = re.compile(r"instances_[A-Za-z]+\d*|_annotations\.coco")  # even if it is broken
 
 

@@ -13,7 +13,7 @@ from ..core.records import Record
 from ..errors import UserError
 from . import splits
 from .hold_out import hold_out, hold_out_by_name
-from .layout import Findings, Layout
+from .layout import Findings, Layout, find_class
 from .reading import Tree
 from .table import LABEL_FILES
 
@@ -85,7 +85,8 @@ class Dataset:
 
     def _without_ignored(self, records: list[Record]) -> list[Record]:
         """The objects of ignored classes become regions."""
-        table = _label_table(self.layout.numbered.classes, self.layout.classes)
+        kept = {name: label for label, name in enumerate(self.layout.classes)}
+        table = np.array([kept.get(name, -1) for name in self.layout.numbered.classes])
         abridged = []
         for record in records:
             labels = table[record.labels]
@@ -97,24 +98,23 @@ class Dataset:
     def _relabelled(self, records: list[Record], classes: list[str]) -> list[Record]:
         """To more classes, fewer, or another order. Both more and fewer is likely a misspelling."""
         own = self.layout.classes
-        spare = [name for name in own if name not in classes]
-        unknown = [name for name in classes if name not in self.layout.numbered.classes]
+        spare = [name for name in own if find_class(name, classes) < 0]
+        unknown = [name for name in classes if find_class(name, self.layout.numbered.classes) < 0]
         if spare and unknown:
             raise UserError(
                 f"The model has the class {unknown[0]!r}, and {self.root} does not: it has "
                 f"{', '.join(own)}.{_hint(unknown[0], spare)} Use the same names in both."
             )
-        table = _label_table(own, classes)
+        table = np.array([find_class(name, classes) for name in own], int)
+        for label, name in enumerate(own):  # of two spellings, the one that is asked for wins
+            if name not in classes and table[label] >= 0 and classes[table[label]] in own:
+                table[label] = -1
         relabelled = []
         for record in records:
             keep = table[record.labels] >= 0
             self.findings.note("objects of other classes, left out", record.name, (~keep).sum())
             relabelled.append(replace(record.only(keep), labels=table[record.labels[keep]]))
         return relabelled
-
-
-def _label_table(old: Sequence[str], new: Sequence[str]) -> np.ndarray:
-    return np.array([new.index(name) if name in new else -1 for name in old], int)
 
 
 def _hint(name: str, classes: Sequence[str]) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 from ..core.records import Record
 from ..errors import UserError
@@ -72,15 +73,30 @@ class Findings:
 
 
 def class_name(value: object) -> str:
-    name = composed(str(value)).strip() if isinstance(value, str | int) else ""
+    name = composed(str(value)).replace("\xa0", " ").strip() if isinstance(value, str | int) else ""
     if not name or any(letter < " " for letter in name):
         raise ValueError(f"a class name is one line of text, but got {value!r:.60}")
     return name
+
+
+def _plain(name: str) -> str:
+    """Without what varies as people type a word. A single letter may mean its capital."""
+    return name if len(name) == 1 else normalize("NFKC", name).casefold().rstrip(".")
 
 
 def find_class(name: str, classes: Sequence[str]) -> int:
     """Its place among `classes`, or -1. Capitals matter only where they tell two classes apart."""
     if name in classes:
         return classes.index(name)
-    alike = [label for label, other in enumerate(classes) if other.casefold() == name.casefold()]
+    alike = [label for label, other in enumerate(classes) if _plain(other) == _plain(name)]
     return alike[0] if len(alike) == 1 else -1
+
+
+def classes_of(used: Counter[str], stated: Sequence[str] = ()) -> tuple[str, ...]:
+    """The stated ones, and then the rest by the alphabet, each in its commonest spelling."""
+    classes = list(dict.fromkeys(stated))
+    count = len(classes)
+    for name in sorted(used, key=lambda name: (-used[name], name)):
+        if find_class(name, classes) < 0:
+            classes.append(name)
+    return (*classes[:count], *sorted(classes[count:]))

@@ -1,6 +1,6 @@
 """Finds the images of the formats in which one file lists the labels of many."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 from ..core.images import IMAGE_SUFFIXES
 from ..core.records import Record
 from ..errors import UserError
-from .layout import Findings, Layout
+from .layout import Findings, Layout, classes_of
 from .pairing import NO_IMAGE, place
 from .reading import Tree, composed
 from .shapes import Drawing
@@ -111,8 +111,8 @@ def listed_layout(
     """From each split's drawings, by label file. `stated` classes come first, and in order."""
     images = Images(tree, findings)
     lists = [drawings for files in splits.values() for drawings in files.values()]
-    used = {name for drawings in lists for drawing in drawings for name in drawing.names}
-    classes = tuple(dict.fromkeys([*stated, *sorted(used)]))
+    used = Counter(name for drawings in lists for drawing in drawings for name in drawing.names)
+    classes = classes_of(used, stated)
 
     def read(split: str) -> list[Record]:
         listed = {

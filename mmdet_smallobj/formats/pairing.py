@@ -1,6 +1,7 @@
 """Brings images and their labels together, for the formats that people export their own data in."""
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -12,7 +13,7 @@ from ..core.images import IMAGE_SUFFIXES, image_header, image_size_wh
 from ..core.records import Record
 from ..errors import UserError
 from ..outputs import LEDGER
-from .layout import Findings, Layout
+from .layout import Findings, Layout, classes_of
 from .reading import Tree, composed, files_by_stem
 from .shapes import Drawing
 from .splits import by_split
@@ -115,11 +116,11 @@ def paired_layout(
     labels: list[Path], parse: Callable[[Path], Drawing], tree: Tree, findings: Findings
 ) -> Layout:
     """Of a format with one label file an image. Its classes are in alphabetical order."""
-    used: set[str] = set()
+    used: Counter[str] = Counter()
     for path in labels:
         with findings.guard():
             used.update(parse(path).names)
-    classes = tuple(sorted(used))
+    classes = classes_of(used)
 
     def read(path: Path, image: Path | None) -> Record:
         return place(parse(path).as_record(classes, path, findings), image, path, findings)

@@ -1,5 +1,7 @@
 """What the readers of result files share."""
 
+import re
+from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Sequence
 from math import isfinite
 from pathlib import Path, PurePosixPath
@@ -56,9 +58,11 @@ def files_of_images(folder: Path, split: Split) -> list[Path]:
     return [files[record.name] for record in split.records if record.name in files]
 
 
-def first_row(paths: Iterable[Path]) -> bytes:
-    """The start of the first file that is not empty."""
-    return next(filter(None, (opening(path, 200).strip() for path in paths)), b"")
+def first_row(paths: Iterable[Path]) -> list[bytes]:
+    """The fields of the first row in any of the files, whatever parts them."""
+    starts = (opening(path, 200).removeprefix(BOM_UTF8).strip(b"\x1a \t\r\n") for path in paths)
+    start = next(filter(None, starts), None)
+    return re.split(rb"[,;\s]+", start.splitlines()[0].strip()) if start else []
 
 
 def one_file_each(folder: Path, names: Sequence[str]) -> list[Path]:

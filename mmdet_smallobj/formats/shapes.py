@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from ..core.records import Record
-from .layout import Findings, class_name
+from ..errors import UserError
+from .layout import Findings, class_name, find_class
 
 ENCLOSED = "turned boxes and other shapes, taken as the boxes around them"
 NO_AREA = "points and lines, left out"
@@ -81,12 +82,19 @@ class Drawing:
     def as_record(self, classes: Sequence[str], source: Path, findings: Findings) -> Record:
         for what, count in self.notes.items():
             findings.note(what, source, count)
+        labels = [find_class(name, classes) for name in self.names]
+        for number, (name, label) in enumerate(zip(self.names, labels, strict=True), start=1):
+            if label < 0:
+                known = ", ".join(classes)
+                raise UserError(f"{source}, object {number}: {name!r} is not in {known}.")
+            if name != classes[label]:
+                findings.note(f"objects called {name!r}, taken as {classes[label]!r}", source)
         return Record(
             self.name,
             None,
             self.size_wh,
             boxes=np.array(self.boxes, float).reshape(-1, 4),
-            labels=np.array([classes.index(name) for name in self.names], int),
+            labels=np.array(labels, int),
             ignored=np.array(self.ignored, bool),
             regions=np.array(self.regions, float).reshape(-1, 4),
         )

@@ -27,6 +27,7 @@ CLASSES = (
     *("pedestrian", "people", "bicycle", "car", "van"),
     *("truck", "tricycle", "awning-tricycle", "bus", "motor"),
 )
+_DOWNLOAD = "VisDrone2019-DET-"
 _SPLIT_NAME = re.compile(r"(?<![a-z])(train|valid|val|test-dev|test-challenge|test)$")
 _ROW = "left,top,width,height,score,category,truncation,occlusion"
 _COLUMNS = np.dtype([("used", float, 6), ("unused", "S1", 2)])
@@ -63,10 +64,11 @@ def evidence(root: Path, tree: Tree) -> list[Path]:
 
 
 def _has_labels_withheld(root: Path, tree: Tree) -> bool:
-    """As test-challenge: a split with images and no other folder, which might hold labels."""
+    """As test-challenge: images, and nothing that might be their labels in an unknown format."""
     folders = find_splits(root).values()
     inner = {folder.name for folder in tree.folders if folder.parent in folders}
-    return inner == {"images"}
+    is_download = any(folder.resolve().name.startswith(_DOWNLOAD) for folder in folders)
+    return is_download or (inner == {"images"} and not tree.files({".json", ".xml", ".csv"}))
 
 
 def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
@@ -166,7 +168,7 @@ def _parse(lines: list[str], last_category: int) -> np.ndarray:
 def _result_evidence(folder: Path, split: Split) -> list[Path]:
     files = files_of_images(folder, split)
     row = first_row(files)
-    return files if b"," in row or not row else []
+    return files if len(row) > 6 or not row else []
 
 
 def _read_named_results(folder: Path, split: Split) -> Found:
@@ -200,7 +202,7 @@ FORMAT = Format(
         evidence,
         open_layout,
         last_resort=_has_labels_withheld,
-        download="VisDrone2019-DET-",
+        download=_DOWNLOAD,
     ),
     ResultFiles(
         _result_evidence, _read_named_results, _write, one_file_an_image=True, default_for=CLASSES

@@ -6,6 +6,7 @@ Labelling tools that borrow the format count from the image's corner, as we do.
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -20,7 +21,7 @@ from ..core.records import Record
 from ..core.text import printable
 from ..errors import UserError
 from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
-from .layout import Findings, Layout
+from .layout import Findings, Layout, classes_of
 from .pairing import NO_IMAGE, LabelReader, paired_splits, place, stated_size
 from .reading import (
     Tree,
@@ -71,14 +72,14 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
     tree = Tree(root.parents[2]) if root.is_file() else tree
     labels, stated = tree.files({".xml"}), _stated_classes(tree)
     in_years = any(_year(path) in _YEARS for path in lists)
-    used: set[str] = set()
+    used: Counter[str] = Counter()
     databases = set()
     for path in labels:
         with findings.guard():
             drawing, database = _parse(path)
             used.update(drawing.names)
             databases.add(database)
-        if in_years and not stated and used == set(CLASSES):
+        if in_years and not stated and used.keys() == set(CLASSES):
             break  # PASCAL's own, with no need to read its 20,000 files
     lowered = {name.lower() for name in used}
     # Other people's data often borrows PASCAL's folders, or the header of its files.
@@ -88,7 +89,7 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
     is_pascal = may_be_pascal and has_its_splits and not stated
     from_one = is_pascal or (may_be_pascal and says_pascal)
     stated = [name for name in stated if name != "background" or name in used]
-    classes = CLASSES if is_pascal else tuple(dict.fromkeys([*stated, *sorted(used)]))
+    classes = CLASSES if is_pascal else classes_of(used, stated)
     read = partial(read_labels, classes=classes, findings=findings, from_one=from_one)
     splits: dict[str, Callable[[], list[Record]]] = {}
     for name in dict.fromkeys(path.stem for path in lists):
@@ -144,11 +145,7 @@ def read_labels(
     path: Path, image: Path | None, classes: Sequence[str], findings: Findings, from_one: bool
 ) -> Record:
     drawing, _ = _parse(path)
-    names = [name if name in classes else name.lower() for name in drawing.names]
-    for number, name in enumerate(names, start=1):
-        if name not in classes:
-            raise UserError(f"{path}, object {number}: {name!r} is not in {', '.join(classes)}.")
-    record = replace(drawing, names=names).as_record(classes, path, findings)
+    record = drawing.as_record(classes, path, findings)
     if from_one:
         record = replace(record, boxes=record.boxes - _FROM_ONE)
     return place(record, image, path, findings)

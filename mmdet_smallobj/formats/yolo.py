@@ -227,8 +227,7 @@ def _parse(fields: list[str], classes: int) -> list[float]:
 
 def _result_evidence(folder: Path, split: Split) -> list[Path]:
     files = files_of_images(folder, split)
-    row = first_row(files)
-    return files if row and b"," not in row else []
+    return files if 0 < len(first_row(files)) <= 6 else []
 
 
 def _read_results(folder: Path, split: Split) -> Found:

@@ -172,6 +172,8 @@ def test_a_box_turned_by_30_degrees_and_a_circle(tmp_path):
         ({"a.csv": "image,xmin,ymin,xmax,ymax,label\na.jpg,1,5,2,3,4,x"}, "line 2: the row has 7"),
         ({"a.csv": "image,xmin,ymin,xmax,ymax,label\na.jpg,.1,.2,.3,.4,x"}, "Give pixels"),
         ({"train/images/a.jpg": None, "train/notes/a.txt": "(1,2),(3,4),1"}, "known layout"),
+        ({"val/images/a.jpg": None, "val/a.json": ""}, "known layout"),
+        ({"a.json": "// exported\n" + coco_box()["a.json"]}, "line 1: not valid JSON"),
     ],
 )
 def test_what_cannot_be_read_is_named(tmp_path, files, message):
@@ -208,6 +210,14 @@ def test_only_pascal_counts_from_1(tmp_path, folder, database, label, first_corn
     files = {"JPEGImages/a.jpg": None, "Annotations/a.xml": text, "ImageSets/Main/val.txt": "a"}
     (record,) = read_split(build(tmp_path / folder, files), "val")
     assert record.boxes.tolist() == [[*first_corner, 64, 48]]
+
+
+def test_one_class_typed_in_two_ways_is_one(tmp_path):
+    shapes = ({"label": name, "points": DIAMOND} for name in ("Car", "car", "car", "a", "A"))
+    data = open_dataset(build(tmp_path, labelme_shapes(*shapes)))
+    assert data.layout.classes == ("A", "a", "car")
+    assert data.read("all", ["CAR", "a"])[0].labels.tolist() == [0, 0, 0, 1]
+    assert any("'Car', taken as 'car': 1" in note for note in data.findings.take())
 
 
 def test_labels_in_a_folder_of_another_name_and_a_table_made_from_them(tmp_path):

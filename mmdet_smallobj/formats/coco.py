@@ -27,6 +27,7 @@ from .splits import role
 
 _RESULTS_NAME = "detections.json"
 _LIST_NAME = "detections.bbox.json"
+_OUR_INFO = {"description": "Detections by smallobj"}
 _KEYS = re.compile(rb'[^{\[]*\{.*"(images|annotations)"\s*:\s*\[', re.DOTALL)
 _USUAL_NAME = re.compile(r"instances_[A-Za-z]+\d*|_annotations\.coco")  # even if it is broken
 
@@ -196,13 +197,15 @@ def _image_finder(path: Path, content: dict[str, Any], split: Split) -> Callable
     """Images go by file name where the results have one, or else by the dataset's id or stem."""
     records, named = split.records, image_finder(split.records)
     by_id: dict[str, int | None] = {}
+    with entries(path, content.get("annotations"), "detections") as items:
+        used = {key(item.get("image_id")) for item in items}
     if "images" in content:
         with entries(path, content["images"], "images") as items:
             by_id.update((key(item["id"]), named(_file_name(item))) for item in items)
-        _check_coverage(path, Counter(by_id.values()), split)
+        # Some tools list only the images that they found something in.
+        omits_empty = content.get("info") != _OUR_INFO and by_id.keys() <= used
+        _check_coverage(path, Counter(by_id.values()), omits_empty, split)
     else:
-        with entries(path, content.get("annotations"), "detections") as items:
-            used = {key(item.get("image_id")) for item in items}
         own = {key(record.id): i for i, record in enumerate(records) if record.id is not None}
         stems = {record.name: index for index, record in enumerate(records)}
         stems = {str(int(name)): i for name, i in stems.items() if name.isdecimal()} | stems
@@ -218,12 +221,13 @@ def _image_finder(path: Path, content: dict[str, Any], split: Split) -> Callable
     return find
 
 
-def _check_coverage(path: Path, listed: Counter[int | None], split: Split) -> None:
-    """Some tools list only the images that they found something in."""
+def _check_coverage(
+    path: Path, listed: Counter[int | None], omits_empty: bool, split: Split
+) -> None:
     names = [record.name for record in split.records]
     repeated = [name for index, name in enumerate(names) if listed[index] > 1]
     lacking = [name for index, name in enumerate(names) if not listed[index]]
-    if wrong := repeated or (lacking if listed[None] else []):
+    if wrong := repeated or ([] if omits_empty and not listed[None] else lacking):
         raise UserError(
             f"{path} lacks or repeats {len(wrong)} of the split's {len(names)} images, such as "
             f"{wrong[0]}. If it is for another split, name that with --split."
@@ -293,7 +297,7 @@ def _write(results: Iterable[Result], classes: Sequence[str], category_ids: Cate
         rows = zip(_detection_entries(result.found, ids), result.found.labels, strict=True)
         return [{**image, **row, "category_name": classes[label]} for row, label in rows]
 
-    yield _RESULTS_NAME, '{"images": '
+    yield _RESULTS_NAME, f'{{"info": {json.dumps(_OUR_INFO)}, "images": '
     yield from _json_list(_RESULTS_NAME, ([_image_entry(*pair)] for pair in numbered()))
     yield _RESULTS_NAME, f', "categories": {json.dumps(categories)}, "annotations": '
     yield from _json_list(_RESULTS_NAME, annotations())

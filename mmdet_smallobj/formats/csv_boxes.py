@@ -137,6 +137,8 @@ def _read_results(path: Path, split: Split) -> Found:
         )
     for name in sorted(others):
         split.findings.note("images that are not in the split, left out", name)
+    for record, image in zip(split.records, rows, strict=True):
+        split.findings.note("images without a row, taken as empty", record.name, not image)
     return Found([as_detections(image).best_first() for image in rows], list(labels))
 
 

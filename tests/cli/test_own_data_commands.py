@@ -1,5 +1,7 @@
 import json
 import shlex
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -74,6 +76,14 @@ def test_a_model_scores_the_same_whatever_the_format_and_class_order(
     capsys.readouterr()
     assert run("score", tmp_path / "b", next(tmp_path.glob("work_b/*/results")), "--json") == 0
     assert json.loads(capsys.readouterr().out)["AP"] == pytest.approx(expected, abs=0.1)
+
+
+def test_inspect_and_score_import_no_torch():
+    modules = "import sys, mmdet_smallobj.api.inspect, mmdet_smallobj.api.score"
+    assert (
+        subprocess.check_output([sys.executable, "-c", f"{modules}; print('torch' in sys.modules)"])
+        == b"False\n"
+    )
 
 
 def built(name, classes):

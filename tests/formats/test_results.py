@@ -134,8 +134,12 @@ def test_category_ids_that_could_count_from_0_or_1_follow_the_labels(tmp_path, n
 
 def test_an_image_that_is_not_listed_has_no_detections_unless_the_split_is_another(tmp_path):
     records, layout = [IMAGE, replace(IMAGE, name="b")], Layout(("x", "y"), {})
-    save(tmp_path, "coco", [ONE], layout.classes)
-    assert [len(found) for found in read_results(tmp_path, records, layout)] == [1, 0]
-    save(tmp_path, "coco", [ONE, ONE._replace(image=Path("c.jpg"))], layout.classes)
-    with pytest.raises(UserError, match="another split"):
-        read_results(tmp_path, records, layout)
+    content = json.loads(files("coco", [ONE], layout.classes)["detections.json"])
+    another_tools, path = content | {"info": {}}, tmp_path / "found.json"
+    path.write_text(json.dumps(another_tools))
+    assert [len(found) for found in read_results(path, records, layout)] == [1, 0]
+    lists_empty_ones = another_tools | {"annotations": []}
+    for wrong in (content, lists_empty_ones):
+        path.write_text(json.dumps(wrong))
+        with pytest.raises(UserError, match="another split"):
+            read_results(path, records, layout)

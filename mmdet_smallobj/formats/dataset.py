@@ -75,9 +75,8 @@ class Dataset:
         """Those of a whole split's records that `split`, such as `train:kept`, names."""
         if split == splits.whole_split(split):
             return records
-        kept, held, unit = (hold_out_by_name if split.endswith(splits.BY_NAME) else hold_out)(
-            records
-        )
+        rule = hold_out_by_name if split.endswith(splits.BY_NAME) else hold_out
+        kept, held, unit = rule(records)
         if not splits.is_held_out(split):
             return kept
         self.findings.note(f"images held out of training, as {unit}", held[0].name, len(held))

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 from PIL import Image
-from tqdm import tqdm
 
 from ..core.images import open_picture, read_image
 from ..errors import UserError
@@ -35,6 +34,7 @@ def _thumbnail(path: Path) -> np.ndarray:
 
 def thumbnails(paths: Sequence[Path]) -> tuple[dict[Path, np.ndarray], list[UserError]]:
     """Those of the images that can be read, and what is wrong with each of the others."""
+    from tqdm import tqdm  # slow to import, and most readings need none
 
     def attempt(path: Path) -> np.ndarray | UserError:
         try:
@@ -51,7 +51,7 @@ def thumbnails(paths: Sequence[Path]) -> tuple[dict[Path, np.ndarray], list[User
 
 def twins(first: dict[Path, np.ndarray], second: dict[Path, np.ndarray]) -> dict[Path, list[Path]]:
     """Each of `second` that has twins in `first`, with a few of those, the closest first."""
-    from scipy.spatial import KDTree  # slow to import, and most readings need none
+    from scipy.spatial import KDTree  # slower still
 
     if not first or not second:
         return {}

@@ -71,15 +71,12 @@ class Tree:
 
     @cached_property
     def _drawn(self) -> set[Path]:
-        """Pictures lie in the folder whose ledger has them, or in one directly inside it."""
-        drawn = set()
+        """The pictures that the ledger of a folder above them vouches for."""
+        drawn: set[Path] = set()
         for folder, names in self.folders.items():
-            full = folder.absolute()
-            for out in (top for top in (full, full.parent) if (top / LEDGER).exists()):
-                output = OutputFolder(out)
-                for name in (name for name in names if is_wanted(name, IMAGE_SUFFIXES)):
-                    if output.is_ours((full / name).relative_to(out).as_posix()):
-                        drawn.add(folder / name)
+            if _ledgers_over(folder):
+                pictures = (folder / name for name in names if is_wanted(name, IMAGE_SUFFIXES))
+                drawn.update(path for path in pictures if path.is_file() and _is_ours(path))
         return drawn
 
 
@@ -178,3 +175,19 @@ def until_edited(parse: Callable[[Path], T]) -> Callable[[Path], T]:
         return cached(path, status.st_ino, status.st_size, status.st_ctime_ns)
 
     return read
+
+
+def _ledgers_over(folder: Path) -> list[Path]:
+    full = folder.absolute()
+    return [top / LEDGER for top in (full, *full.parents) if os.access(top / LEDGER, os.R_OK)]
+
+
+@until_edited
+def _output_folder(ledger: Path) -> OutputFolder:
+    return OutputFolder(ledger.parent)
+
+
+@until_edited
+def _is_ours(path: Path) -> bool:
+    outputs = map(_output_folder, _ledgers_over(path.parent))
+    return any(out.is_ours(path.absolute().relative_to(out.path).as_posix()) for out in outputs)

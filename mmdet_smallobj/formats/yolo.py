@@ -61,7 +61,10 @@ def _label_files(tree: Tree) -> list[Path]:
 def _name_lists(tree: Tree) -> list[Path]:
     """The user's or, failing those, the ones that came with predictions."""
     paths = [f / name for f, names in tree.folders.items() for name in names if _lists_names(name)]
-    return [path for path in paths if path.name != _RESULT_NAMES] or paths
+    # Predictions keep those of earlier runs in folders inside their own.
+    folders = {path.parent for path in paths}
+    latest = [path for path in paths if folders.isdisjoint(path.parent.parents)]
+    return [path for path in paths if path.name != _RESULT_NAMES] or latest
 
 
 def _has_predicted_labels(root: Path, tree: Tree) -> bool:
@@ -120,7 +123,8 @@ def _check_predicted_names(folder: Path, classes: Sequence[str]) -> None:
 
 def _darknet_splits(names: Path) -> tuple[Path, dict[str, Any]]:
     """What obj.data says of the splits, or else the lists such as train.txt beside the names."""
-    if settings := [*files_by_stem(names.parent, {".data"}).values()]:
+    candidates = files_by_stem(names.parent, {".data"}).values()
+    if settings := [path for path in candidates if re.search(rb"train\s*=", opening(path, 999))]:
         lines = (line for line in read_lines(settings[0]) if not line.startswith("#"))
         pairs = (line.partition("=") for line in lines)
         return settings[0], {key.strip(): value.strip() for key, _, value in pairs}

@@ -255,6 +255,7 @@ def test_predictions_inside_a_dataset_change_nothing(tmp_path, labels, out):
 def test_predicted_labels_are_read_edited_or_not(tmp_path):
     build(tmp_path, {"images/a.jpg": None, "images/b.jpg": None})
     predict_into(tmp_path / "labels", PREDICTED | {"b.txt": ""})
+    predict_into(tmp_path / "labels/earlier/1", PREDICTED | {"predicted.names": "boat"})
     build(tmp_path, {"labels/b.txt": ROW})
     assert [record.boxes.tolist() for record in read_split(tmp_path, "all")] == [[BOX], [BOX]]
     build(tmp_path, {"classes.txt": "bus\ncar"})

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path, PurePosixPath
+from typing import Any
 from unicodedata import normalize
 
 from ..core.images import IMAGE_SUFFIXES
@@ -106,7 +107,7 @@ def _listed_images(
     entries: object, source: Path, folders: Sequence[Path], findings: Findings
 ) -> list[Path]:
     """The images that `source` names for a split: one by one, by their folder, or in lists."""
-    paths = entries if isinstance(entries, list) else [entries]
+    paths: list[Any] = entries if isinstance(entries, list) else [entries]
     located = [_located(entry, source, folders) for entry in paths]
     meant = len(set(map(_parts, paths)))
     if len(set(located)) < meant:  # datasets that were moved together are still neighbours

@@ -6,7 +6,6 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache, wraps
-from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree import ElementTree
@@ -18,12 +17,23 @@ from ..outputs import LEDGER, OutputFolder
 MOST_LISTING_MIB = 4096  # for a file that holds a whole split's labels
 _MOST_TEXT_MIB = 64
 _DEEPEST = 8
+_ORIGINALS = frozenset({".dng", ".heic", ".heif"})
 T = TypeVar("T")
 
 
 def is_wanted(name: str, suffixes: Collection[str]) -> bool:
     """Whether the file has one of `suffixes`, in any case, and is not hidden litter like `._x`."""
     return name[name.rfind(".") :].lower() in suffixes and not name.startswith(".")
+
+
+def _wanted(names: list[str], suffixes: Collection[str]) -> list[str]:
+    """Cameras save an original beside each JPEG, and the labels are drawn on the JPEG."""
+    names = [name for name in names if is_wanted(name, suffixes)]
+    if _ORIGINALS.isdisjoint(suffixes):
+        return names
+    originals = {name for name in names if is_wanted(name, _ORIGINALS)}
+    stems = {name.rpartition(".")[0] for name in names if name not in originals}
+    return [name for name in names if name not in originals or name.rpartition(".")[0] not in stems]
 
 
 def composed(text: str) -> str:
@@ -34,11 +44,11 @@ def composed(text: str) -> str:
 def files_by_stem(folder: Path, suffixes: Collection[str]) -> dict[str, Path]:
     """The wanted files of a folder, in order of name. A folder that is not there has none."""
     found: dict[str, Path] = {}
-    for name in sorted(os.listdir(folder)) if folder.is_dir() else ():  # noqa: PTH208
-        if is_wanted(name, suffixes):
-            if (stem := composed(name.rpartition(".")[0])) in found:
-                raise UserError(f"{found[stem]} and {name} share a name. Remove one.")
-            found[stem] = folder / name
+    names = sorted(os.listdir(folder)) if folder.is_dir() else []  # noqa: PTH208
+    for name in _wanted(names, suffixes):
+        if (stem := composed(name.rpartition(".")[0])) in found:
+            raise UserError(f"{found[stem]} and {name} share a name. Remove one.")
+        found[stem] = folder / name
     return found
 
 
@@ -65,7 +75,7 @@ class Tree:
         paths = (
             folder / name
             for folder, names in self.folders.items()
-            for name in islice((n for n in names if is_wanted(n, suffixes)), each)
+            for name in _wanted(names, suffixes)[:each]
         )
         return [path for path in paths if path not in drawn]
 

@@ -93,6 +93,11 @@ def test_two_folders_do_not_collapse_into_one(tmp_path):
         read_split(build(tmp_path / "v1", SETS | yaml(entries)), "train")
 
 
+def test_a_cameras_raw_file_gives_way_to_its_jpeg(tmp_path):
+    (record,) = read_split(build(tmp_path, {"a.JPG": None, "a.DNG": "", "a.xml": CAR}), "all")
+    assert record.image.name == "a.JPG"
+
+
 def test_a_blank_line_among_the_names_is_refused(tmp_path):
     with pytest.raises(UserError, match=r"obj\.names, line 2 is blank"):
         open_dataset(build(tmp_path, pairs("a") | {"obj.names": "car\n\nbus\n"}))

@@ -17,7 +17,7 @@ from ..outputs import LEDGER, OutputFolder
 MOST_LISTING_MIB = 4096  # for a file that holds a whole split's labels
 _MOST_TEXT_MIB = 64
 _DEEPEST = 8
-_ORIGINALS = frozenset({".dng", ".heic", ".heif"})
+_ORIGINALS = frozenset({".heic", ".heif"})
 T = TypeVar("T")
 
 
@@ -27,7 +27,7 @@ def is_wanted(name: str, suffixes: Collection[str]) -> bool:
 
 
 def _wanted(names: list[str], suffixes: Collection[str]) -> list[str]:
-    """Cameras save an original beside each JPEG, and the labels are drawn on the JPEG."""
+    """A phone's original often lies beside the JPEG that was made from it for labelling."""
     names = [name for name in names if is_wanted(name, suffixes)]
     if _ORIGINALS.isdisjoint(suffixes):
         return names

@@ -93,8 +93,8 @@ def test_two_folders_do_not_collapse_into_one(tmp_path):
         read_split(build(tmp_path / "v1", SETS | yaml(entries)), "train")
 
 
-def test_a_cameras_raw_file_gives_way_to_its_jpeg(tmp_path):
-    (record,) = read_split(build(tmp_path, {"a.JPG": None, "a.DNG": "", "a.xml": CAR}), "all")
+def test_a_phones_original_gives_way_to_its_jpeg(tmp_path):
+    (record,) = read_split(build(tmp_path, {"a.JPG": None, "a.HEIC": "", "a.xml": CAR}), "all")
     assert record.image.name == "a.JPG"
 
 

@@ -1,6 +1,7 @@
 """`smallobj score`, as a whole command, beside pycocotools' and hotcoco's evaluation alone.
 
-Each image gets 500 synthetic detections: its labels, shaken, and many of them repeated.
+Each image gets 500 synthetic detections: its labels, shaken, and many of them repeated. It needs
+`pip install hotcoco`.
 """
 
 import argparse
@@ -11,11 +12,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+from coco_reference import with_hotcoco, with_pycocotools
 
 from mmdet_smallobj.core.boxes import to_xywh, to_xyxy
 from mmdet_smallobj.core.detections import Detections
@@ -30,16 +31,6 @@ def shaken(record, rng):
     boxes += rng.normal(0, 0.15, boxes.shape) * np.tile(boxes[:, 2:], 2)
     labels = np.where(rng.random(500) < 0.7, record.labels[picks], rng.integers(10, size=500))
     return Detections(to_xyxy(boxes.clip(0)), rng.random(500), labels)
-
-
-def with_pycocotools(records, results):
-    truth = COCO()
-    truth.dataset = {"info": {}, **coco.ground_truth(records, 10)}
-    truth.createIndex()
-    evaluator = COCOeval(truth, truth.loadRes(coco.result_rows(results, 10)), "bbox")
-    evaluator.params.maxDets = [500]
-    evaluator.evaluate()
-    evaluator.accumulate()
 
 
 def seconds(call):
@@ -63,5 +54,10 @@ if __name__ == "__main__":
     results = list(found.values())
     print(f"{len(records)} images × 500 detections, in seconds")
     print(f"smallobj score, both protocols: {statistics.median(runs):.2f}")
-    print(f"hotcoco, COCO only: {seconds(lambda: coco.evaluate(records, results, 10, 500)):.2f}")
-    print(f"pycocotools, COCO only: {seconds(lambda: with_pycocotools(records, results)):.1f}")
+    ours = statistics.median(
+        seconds(lambda: coco.evaluate(records, results, 10, 500)) for _ in range(3)
+    )
+    print(f"ours in memory, COCO only: {ours:.2f}")
+    for name, peer, rounds in (("hotcoco", with_hotcoco, 3), ("pycocotools", with_pycocotools, 1)):
+        runs = [seconds(partial(peer, records, results, 10, [500])) for _ in range(rounds)]
+        print(f"{name} in memory, COCO only: {statistics.median(runs):.2f}")

@@ -5,13 +5,11 @@ _base_ = [
     "../_base_/runtime.py",
 ]
 
-width = 0.25
-
 model = dict(
     type="TiledDetector",
     tiling=dict(zoom=1.0),
-    backbone=dict(out_indices=(1, 2, 3, 4)),
-    neck=dict(type="AerialNeck"),
+    backbone=dict(widen_factor=0.25, out_indices=(1, 2, 3, 4)),
+    neck=dict(type="AerialNeck", widen_factor=0.25),
     bbox_head=dict(
         _delete_=True,
         type="AerialHead",

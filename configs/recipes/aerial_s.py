@@ -1,8 +1,12 @@
 # The same recipe at YOLOv5s's width, with the larger crops and batches that a GPU affords.
 _base_ = "aerial_n.py"
 
-width = 0.5
-input_size = 384
-
+model = dict(
+    tiling=dict(crop=384),
+    backbone=dict(widen_factor=0.5),
+    neck=dict(widen_factor=0.5),
+    bbox_head=dict(head_module=dict(widen_factor=0.5)),
+)
+_base_.train_dataloader.dataset.pipeline[0].size = 384
 train_dataloader = dict(batch_size=32, sampler=dict(repeats=8))
 train_cfg = dict(max_epochs=100)

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from ..errors import UserError
+from ..api.export import export
 from .options import add_format_argument
 
 
@@ -17,9 +17,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    if args.int8 != (args.data is not None):
-        raise UserError("--int8 and --data go together: it calibrates on that data.")
-
-    from ..inference.export import export
-
-    print(*export(args.checkpoint, args.out, args.config, args.data, args.data_format), sep="\n")
+    written = export(
+        args.checkpoint,
+        args.out,
+        int8=args.int8,
+        data=args.data,
+        data_format=args.data_format,
+        ignore_classes=args.ignore_classes,
+        config=args.config,
+    )
+    print(*written.report, f"Wrote {written.path}.", sep="\n")

@@ -41,6 +41,10 @@ class Description:
             return self
         return replace(self, thresholds=Thresholds.given(score_thr, len(self.classes)))
 
+    def selecting(self) -> Selection:
+        """The selection that prediction uses, which stops at the lowest threshold."""
+        return replace(self.selection, score_thr=min(self.thresholds.values))
+
     def threshold_sentence(self) -> str:
         """For people: the thresholds, and where they come from."""
         return self.thresholds.sentence(self.classes)

@@ -1,13 +1,52 @@
 """From a network's dense predictions to detections: a threshold, then non-maximum suppression."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import cv2
 import numpy as np
 
-from .boxes import to_xywh
+from .boxes import area, overlaps, to_xywh
 from .detections import Detections
+from .thresholds import FOR_SCORING
+
+_FEW = 2000  # up to this many boxes, OpenCV's NMS is faster, though it compares all pairs
+_CONFIDENT = 0.25  # a test's limit never drops a detection that scores above this
+
+
+class Rivals(NamedTuple):
+    """The pairs of boxes that overlap, in a list that has the best first."""
+
+    stronger: np.ndarray
+    weaker: np.ndarray
+    iou: np.ndarray
+    covered: np.ndarray  # the share of the weaker box that lies in the stronger
+
+    @classmethod
+    def among(cls, boxes: np.ndarray) -> Self:
+        stronger, weaker, shared = overlaps(boxes, boxes)
+        once, areas = stronger < weaker, area(boxes.astype(float))
+        stronger, weaker, shared = stronger[once], weaker[once], shared[once]
+        iou = shared / (areas[stronger] + areas[weaker] - shared)
+        return cls(stronger, weaker, iou, shared / areas[weaker])
+
+    def survivors(self, clashing: np.ndarray, count: int) -> np.ndarray:
+        """Which of `count` boxes remain, when each that does removes those it is `clashing` with.
+
+        A box with no stronger rival left is certain, so each round settles all of those at once.
+        """
+        stronger, weaker, alive = (
+            self.stronger[clashing],
+            self.weaker[clashing],
+            np.ones(count, bool),
+        )
+        while len(stronger):
+            threatened = np.zeros(count, bool)
+            threatened[weaker] = True
+            alive[weaker[~threatened[stronger]]] = False
+            undecided = alive[stronger] & alive[weaker]
+            stronger, weaker = stronger[undecided], weaker[undecided]
+        return alive
 
 
 def suppress(
@@ -19,14 +58,22 @@ def suppress(
     kept = np.zeros(len(found), bool)
     for label in np.unique(found.labels):
         rows = np.flatnonzero(found.labels == label)
-        picks = cv2.dnn.NMSBoxes(boxes[rows], order[rows], 0, iou_threshold)
-        kept[rows[np.asarray(picks, int)]] = True
+        if len(rows) <= _FEW:
+            picks = np.asarray(cv2.dnn.NMSBoxes(boxes[rows], order[rows], 0, iou_threshold), int)
+        else:
+            rows = rows[np.argsort(-order[rows], kind="stable")]
+            rivals = Rivals.among(found.boxes[rows])
+            picks = rivals.survivors(rivals.iou > iou_threshold, len(rows))
+        kept[rows[picks]] = True
     return found[kept].best_first()
 
 
 @dataclass(frozen=True)
 class Selection:
-    """A model's `test_cfg`. With `multi_label`, a box may come out under several classes."""
+    """A model's `test_cfg`. With `multi_label`, a box may come out under several classes.
+
+    `nms_pre` and `max_per_img` limit only the weak guesses that a test ranks, never the objects.
+    """
 
     score_thr: float
     iou_threshold: float
@@ -35,15 +82,26 @@ class Selection:
     multi_label: bool
 
     @classmethod
-    def from_test_cfg(cls, cfg: dict[str, Any], levels: int = 1) -> Self:
-        """mmdet's own heads count `nms_pre` on each of their `levels`."""
+    def from_test_cfg(cls, cfg: dict[str, Any]) -> Self:
+        def limit(key: str, otherwise: int) -> int:
+            return int(cfg[key]) if cfg.get(key, 0) > 0 else otherwise
+
         return cls(
             float(cfg.get("score_thr", 0)),
-            float(cfg["nms"]["iou_threshold"]),
-            int(cfg.get("nms_pre", 100_000)) * levels,
-            int(cfg["max_per_img"]),
+            float((cfg.get("nms") or {}).get("iou_threshold", 0.6)),  # tiles need some NMS
+            limit("nms_pre", 100_000),
+            limit("max_per_img", 500),
             bool(cfg.get("multi_label", True)),
         )
+
+    def _unlimited(self, scores: np.ndarray) -> int:
+        """How many of the scores are too high for a limit to drop."""
+        floor = _CONFIDENT if self.score_thr <= FOR_SCORING else self.score_thr
+        return int(np.count_nonzero(scores > floor))
+
+    def limited(self, found: Detections, areas: float = 1) -> Detections:
+        """The first of `found`, which has the best first, within the limit of that many images."""
+        return found[: max(int(self.max_per_img * areas), self._unlimited(found.scores))]
 
     def __call__(self, boxes: np.ndarray, scores: np.ndarray, areas: float = 1) -> Detections:
         """Select from (N, 4) boxes and (N, C) scores, with the limits of that many images."""
@@ -51,15 +109,16 @@ class Selection:
             scores = scores * (scores == scores.max(1, keepdims=True))
         places = np.flatnonzero(scores > self.score_thr)
         values = scores.ravel()[places]
-        limit, most = int(self.max_per_img * areas), min(int(self.nms_pre * areas), len(places))
+        limit, unlimited = int(self.max_per_img * areas), self._unlimited(values)
+        most = min(max(int(self.nms_pre * areas), unlimited), len(places))
         # Weaker boxes never suppress stronger ones, so the best few settle the result if enough of
         # them survive.
-        tried = 4 * limit
+        tried = max(4 * limit, unlimited)
         while True:
             tried = min(tried, most)
             best = np.sort(np.argpartition(-values, tried - 1)[:tried]) if tried else slice(0)
             rows, labels = np.divmod(places[best], scores.shape[1])
             found = suppress(Detections(boxes[rows], values[best], labels), self.iou_threshold)
             if len(found) >= limit or tried == most:
-                return found[:limit]
+                return self.limited(found, areas)
             tried = int(tried * max(1.5, 1.2 * limit / len(found)))

@@ -34,6 +34,15 @@ class Thresholds:
     def for_scoring(self) -> bool:
         return self.source == "user" and max(self.values) <= FOR_SCORING
 
+    @property
+    def origin(self) -> str:
+        """For people: where they come from."""
+        return {
+            "validation": "as chosen on the model's validation images",
+            "default": "the default for this kind of model, as the file has none of its own",
+            "user": "as given",
+        }[self.source]
+
     def passed(self, found: Detections) -> np.ndarray:
         """(N,): whether each detection is above its class's threshold."""
         return found.scores > np.array(self.values, found.scores.dtype)[found.labels]
@@ -47,9 +56,4 @@ class Thresholds:
             numbers = f"The score thresholds are {listing}"
         if self.for_scoring:
             return f"{numbers}, which is for scoring: one object may have several boxes."
-        reasons = {
-            "validation": "as chosen on the model's validation images",
-            "default": "the default for this kind of model, as the file has none of its own",
-            "user": "as given",
-        }
-        return f"{numbers}, {reasons[self.source]}."
+        return f"{numbers}, {self.origin}."

@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import UserError
+from .boxes import longest_side
 from .detections import Detections
 from .framing import STRIDE, Network, pad, rescale, resize, size_wh
 from .selection import Selection, suppress
@@ -65,7 +66,7 @@ class Tiling:
         pixels: the most that the network sees at once, which bounds its memory.
     """
 
-    crop: int
+    crop: int = 256
     zoom: float = 1.0
     overlap: int = 128
     pixels: int = 1920 * 1088  # larger tiles overlap less, but are slower on a CPU
@@ -102,8 +103,8 @@ class Tiling:
     def detect(self, image: np.ndarray, network: Network, select: Selection) -> Detections:
         zoomed = resize(image, self.zoom)
         found = self._pyramid(zoomed, network, select)
-        limit = int(select.max_per_img * max(size_wh(image).prod() / _MEGAPIXEL, 1))
-        return rescale(found, size_wh(zoomed), size_wh(image))[:limit]
+        found = rescale(found, size_wh(zoomed), size_wh(image))
+        return select.limited(found, max(size_wh(image).prod() / _MEGAPIXEL, 1))
 
     def _pyramid(self, image: np.ndarray, network: Network, select: Selection) -> Detections:
         tiles = self.tiles(*size_wh(image))
@@ -111,16 +112,16 @@ class Tiling:
         for tile, found in zip(tiles, self._each(image, tiles, network, select), strict=True):
             # Only a large box, or one that reaches a seam, can come from elsewhere too.
             inner = tile.core + np.array([1, 1, -1, -1]) * 2 * _SLACK
-            alone = _within(found.boxes, inner) & (_longest(found) < self.overlap / 4)
+            alone = _within(found.boxes, inner) & (longest_side(found.boxes) < self.overlap / 4)
             settled.append(found[alone])
             contested.append(found[~alone])
         spares = contested[0][:0]
-        if len(tiles) > 1 or size_wh(image).prod() > (1.5 * self.crop) ** 2:
+        if len(tiles) > 1 or size_wh(image).max() > self.crop:
             small = resize(image, _OVERVIEW)
             found = rescale(self._pyramid(small, network, select), size_wh(small), size_wh(image))
-            large = _longest(found) > _SURE * self.crop
+            large = longest_side(found.boxes) > _SURE * self.crop
             contested.append(found[large])
-            spares = found[~large & (_longest(found) > _SURE * self.overlap)]
+            spares = found[~large & (longest_side(found.boxes) > _SURE * self.overlap)]
             grown = spares.boxes + np.array([-1, -1, 1, 1]) * _SLACK
             spares = spares[~np.any([_within(grown, tile.uncut) for tile in tiles], axis=0)]
         # Spares are coarse boxes of objects that every tile may have cut. A tile's own box wins.
@@ -147,7 +148,3 @@ def _cut(image: np.ndarray, tile: Tile) -> np.ndarray:
     x1, y1, x2, y2 = tile.window.astype(int)
     part = image[y1:y2, x1:x2]
     return pad(part, np.zeros(2, int), (x2 - x1, y2 - y1) - size_wh(part))
-
-
-def _longest(found: Detections) -> np.ndarray:
-    return (found.boxes[:, 2:] - found.boxes[:, :2]).max(1)

@@ -10,6 +10,7 @@ from mmdet.structures.bbox import HorizontalBoxes
 from mmengine.logging import print_log
 
 from ..core.images import PADDING_GREY, read_image
+from ..core.records import Record
 from ..errors import UserError
 from .cache import ImageCache
 from .transforms import paint_regions
@@ -25,22 +26,20 @@ class Frames:
         boxes, labels: (N, 4) and (N,), of all frames in turn. Frame i's are at `rows(i)`.
     """
 
-    def __init__(self, infos: Sequence[dict[str, Any]], longest: int | None, cache_gib: float):
-        self.paths = [info["img_path"] for info in infos]
-        self.regions = [info["ignored_regions"] for info in infos]
-        self.stated_wh = np.array([(info["width"], info["height"]) for info in infos])
-        ratios = longest / self.stated_wh.max(1, keepdims=True) if longest else 1
-        self.sizes_wh = (self.stated_wh * ratios + 1e-6).astype(int).clip(1)
-        objects = [item for info in infos for item in info["instances"]]
-        self.labels = np.array([item["bbox_label"] for item in objects], np.int64)
-        self.starts = np.cumsum([0, *(len(info["instances"]) for info in infos)])
-        self.owners = np.repeat(np.arange(len(infos)), np.diff(self.starts))
-        self._stated_boxes = np.array([item["bbox"] for item in objects], float).reshape(-1, 4)
-        self.boxes = self._stated_boxes * np.tile(self.sizes_wh / self.stated_wh, 2)[self.owners]
+    def __init__(self, records: Sequence[Record], longest: int | None, cache_gib: float):
+        self.records = records
+        stated_wh = np.array([record.size_wh for record in records])
+        ratios = longest / stated_wh.max(1, keepdims=True) if longest else 1
+        self.sizes_wh = (stated_wh * ratios + 1e-6).astype(int).clip(1)
+        self.labels = np.concatenate([record.labels for record in records]).astype(np.int64)
+        self.starts = np.cumsum([0, *(len(record.labels) for record in records)])
+        self.owners = np.repeat(np.arange(len(records)), np.diff(self.starts))
+        scales = np.tile(self.sizes_wh / stated_wh, 2)
+        self.boxes = np.vstack([record.boxes for record in records]) * scales[self.owners]
         self.cache = ImageCache(self.sizes_wh, cache_gib * 2**30)
 
     def __len__(self) -> int:
-        return len(self.paths)
+        return len(self.records)
 
     def rows(self, index: int) -> slice:
         return slice(*self.starts[index : index + 2])
@@ -49,10 +48,11 @@ class Frames:
         return self.cache.get(index, self._load)
 
     def _load(self, index: int) -> np.ndarray:
-        image = read_image(self.paths[index])
-        if image.shape[1::-1] != tuple(self.stated_wh[index]):
-            raise UserError(f"{self.paths[index]} has changed its size since training began.")
-        paint_regions(image, self.regions[index], self._stated_boxes[self.rows(index)])
+        record = self.records[index]
+        image = read_image(str(record.image))
+        if image.shape[1::-1] != record.size_wh:
+            raise UserError(f"{record.image} has changed its size since training began.")
+        paint_regions(image, record.regions, record.boxes)
         return cv2.resize(image, self.sizes_wh[index].tolist())
 
 
@@ -81,10 +81,10 @@ class Canvas:
             )
 
     def label(self, whole: np.ndarray, labels: np.ndarray, cell: np.ndarray, share: float) -> None:
-        """Cut boxes at the cell. Keep those with over `share` of their area and 2 pixels left."""
+        """Cut boxes at the cell. Keep those with over `share` of their area left."""
         cut = whole.clip(cell[XYXY], cell[2:][XYXY])
         (w, h), (whole_w, whole_h) = (cut[:, 2:] - cut[:, :2]).T, (whole[:, 2:] - whole[:, :2]).T
-        keep = (w > 2) & (h > 2) & (w * h > share * whole_w * whole_h)
+        keep = w * h > share * whole_w * whole_h
         self.boxes.append(cut[keep])
         self.labels.append(labels[keep])
 
@@ -104,13 +104,13 @@ class Collage(BaseTransform):
     def __init__(self, size: int, flip: float = 0.5, cache_gib: float = 32) -> None:
         self.size, self.flip, self.cache_gib = size, flip, cache_gib
 
-    def attach(self, infos: Sequence[dict[str, Any]]) -> None:
+    def attach(self, records: Sequence[Record]) -> None:
         """Our datasets call this once, before the loader's workers start."""
-        self.frames = Frames(infos, self.size if self.shrinks_frames else None, self.cache_gib)
-        if (held := self.frames.cache.held) < len(infos):
+        self.frames = Frames(records, self.size if self.shrinks_frames else None, self.cache_gib)
+        if (held := self.frames.cache.held) < len(records):
             print_log(
-                f"The cache holds {held} of {len(infos)} images, and the rest are decoded at each "
-                "use. For more, raise the pipeline's cache_gib, or set TMPDIR to a larger disk.",
+                f"The cache holds {held} of {len(records)} images, and the rest are decoded at "
+                "each use. For more, raise its step's cache_gib, or set TMPDIR to a larger disk.",
                 "current",
             )
 

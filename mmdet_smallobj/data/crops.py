@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from mmengine.registry import TRANSFORMS
 
+from ..core.records import Record
 from .collage import XYXY, Canvas, Collage
 
 
@@ -38,8 +39,8 @@ class ObjectCrops(Collage):
         self.zoom, self.background, self.balance = zoom, background, balance
         self.mosaic, self.visible = mosaic, visible
 
-    def attach(self, infos: Sequence[dict[str, Any]]) -> None:
-        super().attach(infos)
+    def attach(self, records: Sequence[Record]) -> None:
+        super().attach(records)
         labels = self.frames.labels
         self._chances = np.cumsum(np.bincount(labels)[labels] ** -float(self.balance))
 

@@ -1,8 +1,9 @@
 """Serves a dataset's records to mmdet and mmyolo pipelines."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,7 +16,6 @@ from ..errors import UserError
 from ..formats import visdrone, voc
 from ..formats.dataset import Dataset, open_dataset
 from ..formats.repair import repair
-from ..formats.splits import HELD_OUT
 from .collage import Collage
 from .sampler import SeededIndex
 
@@ -35,14 +35,18 @@ class DetectionDataset(BatchShapePolicyDataset):
         data_root: str,
         split: str,
         data_format: str | None = None,
+        ignore_classes: Sequence[str] = (),
         metainfo: dict[str, Any] | None = None,
         pipeline: Any = (),
         **options: Any,
     ) -> None:
-        self.split, self.data_format = split, data_format or self.data_format
-        metainfo = {**self.METAINFO, **(metainfo or {})}
-        if not self.METAINFO:
-            layout = open_dataset(data_root, self.data_format).layout
+        self.split = split
+        self._open = partial(
+            open_dataset, data_root, data_format or self.data_format, ignore_classes=ignore_classes
+        )
+        metainfo = dict(metainfo or {})
+        if ignore_classes or not self.METAINFO:
+            layout = self._open().layout
             if tuple(metainfo.setdefault("classes", layout.classes)) == layout.classes:
                 metainfo["category_ids"] = layout.category_ids
         if not options.get("test_mode"):
@@ -53,45 +57,36 @@ class DetectionDataset(BatchShapePolicyDataset):
         if not self._fully_initialized:
             super().full_init()
             for step in () if self.test_mode else _collages(self.pipeline):
-                step.attach([self.get_data_info(i) for i in range(len(self))])
+                step.attach([self._stored(index)["record"] for index in range(len(self))])
 
     def load_data_list(self) -> list[dict[str, Any]]:
         where = f"The {self.split} split of {self.data_root}"
-        data = open_dataset(self.data_root, self.data_format)
+        data = self._open()
         records = data.read(self.split, self.metainfo["classes"])
         if records[0].image is None:
             raise UserError(f"{where} has labels but no images.")
-        infos = [self._describe(index, record, data) for index, record in enumerate(records)]
-        if not self.test_mode and not any(info["instances"] for info in infos):
-            raise UserError(f"{where} has no labels to train on.")
-        objects = sum(len(info["instances"]) for info in infos)
-        lines = [f"{where}: {len(records)} images, {objects} objects.", *data.findings.take()]
-        if self.split.endswith(HELD_OUT):
-            lines.append("There is no validation split, so this seeded fifth is not trained on.")
-        print_log("\n  ".join(lines), "current")
-        return infos
-
-    def _describe(self, index: int, record: Record, data: Dataset) -> dict[str, Any]:
-        assert record.size_wh is not None
-        width, height = record.size_wh
         if not self.test_mode:  # scoring takes the labels as they are
-            # VOC's difficult objects are trained on, as in SSD. Crowds are painted over.
-            hidden = record.ignored & (data.format != "voc")
-            data.findings.note("crowds and ignored objects, painted", record.name, hidden.sum())
-            regions = np.vstack([record.regions, record.boxes[hidden]])
-            record = replace(record, regions=regions, ignored=hidden).only(~hidden)
-            record = repair(record, data.findings)
+            records = [_for_training(record, data) for record in records]
+        objects = sum(len(record.labels) for record in records)
+        if not self.test_mode and not objects:
+            raise UserError(f"{where} has no labels to train on.")
+        lines = [f"{where}: {len(records)} images, {objects} objects.", *data.findings.take()]
+        print_log("\n  ".join(lines), "current")
+        return [_info(index, record) for index, record in enumerate(records)]
+
+    def _stored(self, index: int) -> dict[str, Any]:
+        return super().get_data_info(index)
+
+    def get_data_info(self, idx: int) -> dict[str, Any]:
+        """With the `instances` that mmdet's steps read. Ours read the `record`'s arrays."""
+        info = self._stored(idx)
+        record = info["record"]
         columns = record.boxes.tolist(), record.labels.tolist(), record.ignored.tolist()
-        rows = zip(*columns, strict=True)
-        return {
-            "img_id": index,
-            "img_path": str(record.image),
-            "width": width,
-            "height": height,
-            "instances": [{"bbox": b, "bbox_label": c, "ignore_flag": int(i)} for b, c, i in rows],
-            "ignored_regions": record.regions,
-            "record": vars(record) if self.test_mode else None,
-        }
+        info["instances"] = [
+            {"bbox": box, "bbox_label": label, "ignore_flag": int(ignored)}
+            for box, label, ignored in zip(*columns, strict=True)
+        ]
+        return info
 
     def prepare_data(self, idx: int) -> Any:
         if isinstance(idx, SeededIndex):
@@ -104,6 +99,21 @@ class DetectionDataset(BatchShapePolicyDataset):
             for view in views if isinstance(views, list) else [views]:
                 view.set_metainfo({key: info[key] for key in ("record", "instances", "img_id")})
         return sample
+
+
+def _info(index: int, record: Record) -> dict[str, Any]:
+    assert record.size_wh is not None
+    width, height = record.size_wh
+    place = {"img_id": index, "img_path": str(record.image), "width": width, "height": height}
+    return {**place, "record": record}
+
+
+def _for_training(record: Record, data: Dataset) -> Record:
+    """Crowds become regions to paint over, and the other objects are repaired."""
+    hidden = record.ignored & (not data.layout.trains_on_ignored)
+    data.findings.note("crowds and ignored objects, painted", record.name, hidden.sum())
+    regions = np.vstack([record.regions, record.boxes[hidden]])
+    return repair(replace(record, regions=regions, ignored=hidden).only(~hidden), data.findings)
 
 
 def _collages(step: Any) -> Iterator[Collage]:

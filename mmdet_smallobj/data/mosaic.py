@@ -8,7 +8,7 @@ from mmengine.registry import TRANSFORMS
 from .collage import XYXY, Canvas, Collage
 
 _CORNERS = np.array([[1, 1], [0, 1], [1, 0], [0, 0]])  # of each frame, the one at the centre
-_LEAST_SHARE, _MOST_ASPECT = 0.1, 20
+_LEAST_SHARE, _LEAST_SIDE, _MOST_ASPECT = 0.1, 2, 20  # YOLOv5's, for a box to be kept
 
 
 @TRANSFORMS.register_module()
@@ -41,5 +41,5 @@ class FastMosaic(Collage):
             labels.append(frames.labels[frames.rows(i)])
         moved = np.concatenate(boxes).clip(0, 2 * size) * zoom + shift[XYXY]
         w, h = np.diff(moved.clip(0, size).reshape(-1, 2, 2), axis=1)[:, 0].T
-        stout = (w < _MOST_ASPECT * h) & (h < _MOST_ASPECT * w)
+        stout = (w < _MOST_ASPECT * h) & (h < _MOST_ASPECT * w) & (np.minimum(w, h) > _LEAST_SIDE)
         canvas.label(moved[stout], np.concatenate(labels)[stout], cell, _LEAST_SHARE)

@@ -4,7 +4,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from mmcv.transforms import BaseTransform
+from mmcv.transforms import BaseTransform, LoadImageFromFile
 from mmengine.registry import TRANSFORMS
 from mmyolo.datasets.transforms import YOLOv5HSVRandomAug
 
@@ -12,8 +12,11 @@ from ..core.images import PADDING_GREY, read_image
 
 
 @TRANSFORMS.register_module()
-class LoadImageBGR(BaseTransform):
+class LoadImageBGR(LoadImageFromFile):
     """mmcv's `LoadImageFromFile`, with the pixels and the errors that prediction gets."""
+
+    def __init__(self) -> None:
+        super().__init__()  # none of its options applies
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
         image = read_image(results["img_path"])
@@ -43,8 +46,8 @@ class PaintIgnoredRegions(BaseTransform):
     """`paint_regions` on a freshly loaded image."""
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        boxes = np.array([item["bbox"] for item in results["instances"]])
-        paint_regions(results["img"], results["ignored_regions"], boxes)
+        record = results["record"]
+        paint_regions(results["img"], record.regions, record.boxes)
         return results
 
 

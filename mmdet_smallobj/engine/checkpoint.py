@@ -8,18 +8,19 @@ from typing import Any
 
 import numpy as np
 import torch
-from mmengine import Config
+from mmengine import Config, DefaultScope
 from mmengine.runner import CheckpointLoader
 from torch import Tensor, nn
 
+from ..core.config_tree import innermost_dataset
+from ..core.description import Description
+from ..core.migrations import CHECKPOINT_VERSION, migrate_checkpoint
 from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
 from ..models.rfpn_csma.csma import undo_shuffles
 from ..models.weights import unfit_tensors
-from .config_tree import innermost_dataset
-
-FORMAT_VERSION = 1
+from .describe import describe
 
 
 def plain(value: Any) -> Any:
@@ -49,12 +50,28 @@ def model_record(
     cfg: Config, model: nn.Module, classes: tuple[str, ...], thresholds: Thresholds | None
 ) -> dict[str, Any]:
     """A checkpoint's entries that say how to build and use the model."""
-    return {"inference": inference_config(cfg)}
+    settings = inference_config(cfg)
+    with DefaultScope.overwrite_default_scope(settings["default_scope"]):
+        description = describe(model, settings["pipeline"], classes, thresholds)
+    return {"inference": settings, "description": description.stored()}
+
+
+def stored_description(checkpoint: dict[str, Any]) -> Description | None:
+    """None for version 1, and for a checkpoint from elsewhere."""
+    if "description" not in checkpoint:
+        return None
+    try:
+        return Description.from_stored(checkpoint["description"])
+    except (KeyError, TypeError, ValueError) as error:
+        raise UserError("The checkpoint's description is damaged. Copy it again.") from error
 
 
 def stored_thresholds(checkpoint: dict[str, Any]) -> Thresholds | None:
     """Those that validation chose for these weights, if it did."""
-    return None
+    description = stored_description(checkpoint)
+    if description is None or description.thresholds.source != "validation":
+        return None
+    return description.thresholds
 
 
 def save(checkpoint: dict[str, Any], path: Path) -> None:
@@ -66,7 +83,7 @@ def save(checkpoint: dict[str, Any], path: Path) -> None:
                 "written. Lower optim_wrapper.optimizer.lr."
             )
     weights = {name: tensor.contiguous() for name, tensor in checkpoint["state_dict"].items()}
-    content = {"format_version": FORMAT_VERSION, **checkpoint, "state_dict": weights}
+    content = {"format_version": CHECKPOINT_VERSION, **checkpoint, "state_dict": weights}
     file = io.BytesIO()
     torch.save(plain(content), file)  # straight to a full disk, it would fail with no cause
     with replacing(path) as partial:
@@ -76,12 +93,7 @@ def save(checkpoint: dict[str, Any], path: Path) -> None:
 def load(source: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
     """Open ours, a stock checkpoint or bare weights. The weights end up under `state_dict`."""
     checkpoint = CheckpointLoader.load_checkpoint(str(source), map_location, logger="silent")
-    version = checkpoint.get("format_version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        raise UserError(
-            f"{source} has format version {version}, and this release reads version "
-            f"{FORMAT_VERSION}. Upgrade mmdet_smallobj."
-        )
+    migrate_checkpoint(checkpoint, source)
     if "state_dict" not in checkpoint:
         checkpoint = {"state_dict": checkpoint}
     weights = checkpoint["state_dict"].items()

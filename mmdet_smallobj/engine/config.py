@@ -4,15 +4,18 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from difflib import get_close_matches
+from importlib import import_module
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from mmengine import Config
 
 from ..errors import UserError
 from ..files import CONFIG_DIR, shipped_configs
-from .derived import SETTINGS
+from .derived import SETTINGS, apply_settings, check_preprocessing
 from .derived import resolve as resolve
 
 _UNREGISTERED = "Check its spelling, and that `custom_imports` lists its module."
@@ -28,9 +31,15 @@ _CURES = {
 
 
 def find_config(name: str | Path) -> Path:
-    """A path, or a shipped config's name with or without its folder and `.py`."""
+    """A path, `mmdet::` or `mmyolo::` and a path, or a shipped config's name."""
     if Path(name).is_file():
         return Path(name)
+    package, _, inner = str(name).partition("::")
+    if package in ("mmdet", "mmyolo"):
+        folder = Path(import_module(package).__path__[0], ".mim/configs")
+        if not (folder / inner).is_file():
+            raise UserError(f"{package} has no config {inner}. Its configs are in {folder}.")
+        return folder / inner
     shipped = {}
     for path in shipped_configs():
         shipped[path.stem] = shipped[path.relative_to(CONFIG_DIR).with_suffix("").as_posix()] = path
@@ -42,27 +51,60 @@ def find_config(name: str | Path) -> Path:
 
 
 def has_derived_settings(cfg: Config) -> bool:
-    """In a stock config file, a name such as `input_size` is only a variable of its own."""
-    return cfg.get("runner_type") == "SmallObjRunner"
+    settings = {*SETTINGS} - _variables_in(cfg)
+    return cfg.get("runner_type") == "SmallObjRunner" or any(key in cfg for key in settings)
+
+
+def _variables_in(cfg: Config) -> set[str]:
+    """A few stock configs have a variable with a setting's name, which holds a dict or a tuple."""
+    if cfg.get("runner_type") == "SmallObjRunner":
+        return set()
+    return {key for key in ("data", "input_size") if isinstance(cfg.get(key), dict | tuple)}
 
 
 def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Config:
-    """Read a config, unresolved. Its `custom_imports` may lie beside it or in this folder."""
-    path = find_config(name)
-    folders = (str(path.resolve().parent), str(Path.cwd()))
-    sys.path.extend(folder for folder in folders if folder not in sys.path)
-    with _blamed_on(path):
-        cfg = Config.fromfile(path)
-        for key in () if has_derived_settings(cfg) else SETTINGS:
-            cfg.pop(key, None)
+    """Read a config, and apply all its settings but the data's, which `resolve` does.
+
+    Its `custom_imports` may lie beside it or in this folder.
+    """
+    path, overrides = find_config(name), overrides or {}
+    with _blamed_on(path), _importing_from(path.resolve().parent, Path.cwd()):
+        cfg, layers = _read_layers(path)
+        for key in _variables_in(cfg):
+            cfg.pop(key)
         known = [*cfg, *SETTINGS]
-        cfg.merge_from_dict(overrides or {})
+        cfg.merge_from_dict(deepcopy(overrides))
     for key in cfg.keys() - known:  # mmengine would add it, and nothing would read it
         if close := get_close_matches(key, known, n=1, cutoff=0.8):
             raise UserError(f"The config has no setting `{key}`. Did you mean `{close[0]}`?")
         if key in cfg.get("train_dataloader", ()):
             raise UserError(f"The config has no setting `{key}`. Set `train_dataloader.{key}`.")
-    return cfg
+    layers.append(overrides)
+    check_preprocessing(cfg, layers)
+    return apply_settings(cfg, layers)
+
+
+def _read_layers(path: Path) -> tuple[Config, list[dict[str, Any]]]:
+    """The config, and what each of its files states itself, bases first."""
+    layers, merge = [], Config._merge_a_into_b
+
+    def record(own: dict[str, Any], inherited: dict[str, Any]) -> dict[str, Any]:
+        layers.append(deepcopy(own))
+        with mock.patch.object(Config, "_merge_a_into_b", merge):  # it calls itself
+            return merge(own, inherited)
+
+    with mock.patch.object(Config, "_merge_a_into_b", record):
+        return Config.fromfile(path), layers
+
+
+@contextmanager
+def _importing_from(*folders: Path) -> Iterator[None]:
+    added = [folder for folder in dict.fromkeys(map(str, folders)) if folder not in sys.path]
+    sys.path.extend(added)
+    try:
+        yield
+    finally:
+        sys.path[:] = [folder for folder in sys.path if folder not in added]
 
 
 def read_overlay(path: str) -> dict[str, Any]:

@@ -2,27 +2,39 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mmengine import Config
 
+from ..core.config_tree import innermost_dataset, kind
 from ..errors import UserError
-from ..formats.dataset import open_dataset
-from ..formats.splits import HELD_OUT, KEPT
-from .config_tree import innermost_dataset, kind, nodes
+from ..formats.dataset import Dataset, open_dataset
+from ..formats.splits import whole_split
+from ..models.family import family_in
 
-DATA_SETTINGS = ("data", "data_format", "train_split", "val_split")
-# By protocol: the registered dataset and metric, and the splits that shipped configs name.
+DATA_SETTINGS = ("data", "data_format", "ignore_classes", "train_split", "val_split")
+
+
+class _Parts(NamedTuple):
+    """The registered dataset and metric for a protocol, and the splits that our configs name."""
+
+    dataset: str
+    metric: str
+    shipped_splits: dict[str, str]
+
+
+_USUAL = {"train": "train", "val": "val", "test": "val"}
+_PASCAL = {"train": "trainval:kept-by-name", "val": "trainval:held-out-by-name", "test": "test"}
 _PARTS = {
-    "visdrone": ("VisDroneDataset", "VisDroneMetric", "train", "val"),
-    "voc": ("VOCDevkitDataset", "VOC07Metric", "trainval", "test"),
-    "coco": ("DetectionDataset", "DenseCocoMetric", "train", "val"),
+    "visdrone": _Parts("VisDroneDataset", "VisDroneMetric", _USUAL),
+    "voc": _Parts("VOCDevkitDataset", "VOC07Metric", _PASCAL),
+    "coco": _Parts("DetectionDataset", "DenseCocoMetric", _USUAL),
 }
 _KEPT_OF_ANY_DATASET = {"pipeline", "test_mode", "indices", "batch_shapes_cfg"}
 
 
 def is_ours(dataset: dict[str, Any]) -> bool:
-    return any(kind(dataset) == parts[0] for parts in _PARTS.values())
+    return any(kind(dataset) == parts.dataset for parts in _PARTS.values())
 
 
 def _datasets(cfg: Config) -> dict[str, Any]:
@@ -31,41 +43,64 @@ def _datasets(cfg: Config) -> dict[str, Any]:
 
 
 def apply_data_settings(cfg: Config) -> None:
-    root, data_format, *given = settings = [cfg.pop(key, None) for key in DATA_SETTINGS]
-    if all(value is None for value in settings):
+    settings = {key: cfg.pop(key, None) for key in DATA_SETTINGS}
+    if all(value is None for value in settings.values()):
         return
-    if not isinstance(root, str | Path):
+    if not isinstance(root := settings["data"], str | Path):
         raise UserError(f"`data` (--data) is the path of a dataset, but got {root!r}.")
-    data = open_dataset(Path(root).expanduser().absolute(), data_format)
-    name, metric, *shipped = _PARTS[data.layout.protocol]
-    datasets = _datasets(cfg)
-    chosen = dict(zip(("train", "val", "test"), (*given, given[1]), strict=True))
+    ignored = _names(settings["ignore_classes"])
+    data = open_dataset(
+        Path(root).expanduser().absolute(), settings["data_format"], ignore_classes=ignored
+    )
+    parts, datasets = _PARTS[data.layout.protocol], _datasets(cfg)
+    chosen = {"train": settings["train_split"], "val": settings["val_split"]}
+    chosen["test"] = chosen["val"]
     stated = [(d.get("metainfo") or {}).get("classes") for d in datasets.values() if is_ours(d)]
     for stage, dataset in datasets.items():
-        if dataset.type != name:
-            if "pipeline" not in dataset:
-                raise UserError(f"`data` cannot replace the {dataset.type} in {stage}_dataloader.")
-            for key in dataset.keys() - _KEPT_OF_ANY_DATASET:
-                del dataset[key]
-            if stage != "train":
-                dataset.test_mode = True
-                cfg[f"{stage}_evaluator"] = {"type": metric}
-        elif dataset.split != shipped[stage != "train"] and not _is_part(dataset.split):
+        if dataset.type != parts.dataset:
+            _replace_dataset(cfg, stage, dataset, parts)
+        elif dataset.split != parts.shipped_splits[stage] and not _is_part(dataset.split):
             chosen[stage] = chosen[stage] or dataset.split  # the config's own choice
-        dataset.update(type=name, data_root=str(data.root), data_format=data.format)
-    chosen = {stage: None if split is None else str(split) for stage, split in chosen.items()}
-    usual = dict(zip(chosen, data.usual_splits(chosen["train"], chosen["val"]), strict=True))
-    usual["test"] = chosen["test"] or data.usual_splits(chosen["train"])[2]
+        dataset.update(data_root=str(data.root), data_format=data.format)
+        if ignored:
+            dataset.ignore_classes = ignored
+    train, val, test = (None if split is None else str(split) for split in chosen.values())
+    splits = dict(zip(chosen, data.usual_splits(train, val), strict=True))
+    splits["test"] = test or data.usual_splits(train)[2]
     for stage, dataset in datasets.items():
-        dataset.split = usual[stage]
+        dataset.split = splits[stage]
     if classes := next(filter(None, stated), None):
-        set_classes(cfg, [classes] if isinstance(classes, str) else classes)
+        set_classes(cfg, _names(classes))
     else:
         _set_class_count(cfg, len(data.layout.classes))
 
 
+def _names(value: Any) -> tuple[str, ...]:
+    """--cfg-options gives a lone name as it is, and a name such as 7 as a number."""
+    if value is None:
+        return ()
+    return tuple(map(str, value if isinstance(value, list | tuple) else [value]))
+
+
+def _replace_dataset(cfg: Config, stage: str, dataset: Any, parts: _Parts) -> None:
+    if "pipeline" not in dataset:
+        raise UserError(f"`data` cannot replace the {dataset.type} in {stage}_dataloader.")
+    for key in dataset.keys() - _KEPT_OF_ANY_DATASET:
+        del dataset[key]
+    dataset.type = parts.dataset
+    if stage != "train":
+        dataset.test_mode = True
+        cfg[f"{stage}_evaluator"] = {"type": parts.metric}
+
+
 def _is_part(split: str) -> bool:
-    return split.endswith((KEPT, HELD_OUT))
+    return whole_split(split) != split
+
+
+def open_configured(dataset: dict[str, Any]) -> Dataset:
+    """The files behind one of our datasets in a resolved config."""
+    ignored = dataset.get("ignore_classes", ())
+    return open_dataset(dataset["data_root"], dataset.get("data_format"), ignore_classes=ignored)
 
 
 def set_classes(cfg: Config, classes: Sequence[str]) -> None:
@@ -78,9 +113,4 @@ def set_classes(cfg: Config, classes: Sequence[str]) -> None:
 def _set_class_count(cfg: Config, count: int) -> None:
     if not count:
         raise UserError("The dataset has no classes. `smallobj inspect` shows what it holds.")
-    head = cfg.model.get("bbox_head", {})
-    if kind(head) == "YOLOv5Head" and "loss_cls" in head:
-        head.loss_cls.loss_weight *= count / head.head_module.num_classes
-    for node in nodes(cfg.model):
-        if "num_classes" in node:
-            node["num_classes"] = count
+    family_in(cfg).set_class_count(cfg.model, count)

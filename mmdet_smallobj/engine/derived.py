@@ -1,31 +1,82 @@
 """The top-level settings of a config that others follow."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from mmengine import Config
 
+from ..core.config_tree import kind, leaves, nodes
 from ..errors import UserError
-from ..files import CONFIG_DIR
-from .config_tree import innermost_dataset, kind, nodes
+from ..models.backbones import follow_backbone, preprocessing_of
+from ..models.family import family_in
+from ..models.rfpn_csma.windows import scale_windows
+from .crop_settings import follow_crops, set_crops
 from .data_settings import DATA_SETTINGS, apply_data_settings
 
-_COLLAGES = ("FastMosaic", "ObjectCrops")
+# Each pipeline step that holds the input's size, and its setting for that.
+_SIZED_STEPS = {
+    **dict.fromkeys(("Resize", "YOLOv5KeepRatioResize", "LetterResize"), "scale"),
+    **dict.fromkeys(("FastMosaic", "ObjectCrops"), "size"),
+    **dict.fromkeys(("Mosaic", "YOLOv5MixUp"), "img_scale"),
+    "BatchShapePolicy": "img_size",
+}
+_EPOCH_KEYS = ("begin", "end", "T_max", "step_size", "switch_epoch", "num_last_epochs")
 
 
 def resolve(cfg: Config) -> Config:
-    """A copy in which the `SETTINGS` are applied and removed.
+    """A copy in which the `SETTINGS` are applied and removed, and all that follows is filled in.
 
-    mmengine runs a base before it merges the child, so a base cannot derive these itself. Each wins
-    over the nested settings that it controls, and None leaves them as they are.
+    mmengine runs a base before it merges the child, so a base cannot derive these itself.
+    """
+    cfg = apply_settings(cfg)
+    apply_data_settings(cfg)
+    follow_crops(cfg)
+    follow_backbone(cfg)
+    for node in nodes([cfg.get(f"{stage}_dataloader") for stage in ("train", "val", "test")]):
+        # mmengine stamps a base's package on it, and then passes that to the function.
+        node.get("collate_fn", {}).pop("_scope_", None)
+    return cfg
+
+
+def apply_settings(cfg: Config, layers: Sequence[dict[str, Any]] = ()) -> Config:
+    """A copy with all but the data's settings applied. One that is None changes nothing.
+
+    Args:
+        layers: what each file of the inheritance states itself, then the options, the latest last.
+            A setting replaces what earlier layers state, but not its own layer or a later one.
     """
     cfg = Config(cfg.to_dict(), filename=cfg.filename)  # also parts that one variable had shared
-    apply_data_settings(cfg)
-    for key, apply in _APPLY.items():
-        value = cfg.pop(key, None)
-        if value is not None:
-            apply(cfg, value)
-    _match_crops(cfg)
+    for name, apply in _APPLY.items():
+        if (value := cfg.pop(name, None)) is None:
+            continue
+        own = max((i for i, layer in enumerate(layers) if name in layer), default=len(layers))
+        before = leaves(cfg.to_dict())
+        stated = {key for layer in layers[own:] for key in leaves(layer)} & before.keys()
+        apply(cfg, value)
+        after = leaves(cfg.to_dict())
+        for key in sorted(key for key in stated if after.get(key) != before[key]):
+            if key.startswith(("param_scheduler.", "custom_hooks.")) and key in after:
+                cfg.merge_from_dict({key: before[key]})  # it was written for this many epochs
+            elif not key.endswith(".loss_weight"):  # which is relative to the base's size
+                raise UserError(
+                    f"`{name}` is {value!r}, which contradicts `{key}` = {before[key]!r}. Leave "
+                    f"one out, or set `{name}` later: in a child config, or in --cfg-options."
+                )
     return cfg
+
+
+def check_preprocessing(cfg: Config, layers: Sequence[dict[str, Any]]) -> None:
+    """Refuse a pixel scaling that is stated for a backbone whose weights need another."""
+    keys = [leaves(layer).keys() for layer in layers]
+    swapped = max((i for i, own in enumerate(keys) if "model.backbone.type" in own), default=0)
+    for name, needed in preprocessing_of(cfg).items():
+        key = f"model.data_preprocessor.{name}"
+        stated = cfg.model.data_preprocessor.get(name)
+        if any(key in own for own in keys[swapped:]) and not np.allclose(stated, needed, atol=0.5):
+            raise UserError(
+                f"The backbone's weights need `{key}` = {needed}, but got {stated}. Leave it out."
+            )
 
 
 def _whole(name: str, value: Any) -> int:
@@ -34,89 +85,32 @@ def _whole(name: str, value: Any) -> int:
     return value
 
 
-def _set_crops(cfg: Config, wanted: Any) -> None:
-    if type(wanted) is not bool:
-        raise UserError(
-            f"`crops` is True or False, but got {wanted!r}. `input_size` is their side."
-        )
-    if not wanted or _crop_step(cfg):
-        return
-    if kind(cfg.model) != "YOLODetector":
-        raise UserError(f"`crops` is for a YOLODetector, not {cfg.model.type}.")
-    base = Config.fromfile(CONFIG_DIR / "_base_/datasets/visdrone_crops.py").to_dict()
-    cfg.model.update(type="TiledDetector", tiling={})
-    cfg.tta_pipeline = base["tta_pipeline"]
-    cfg.train_dataloader.sampler = (
-        base["train_dataloader"]["sampler"] | cfg.train_dataloader.sampler
-    )
-    for name in filter(cfg.get, ("train_dataloader", "val_dataloader", "test_dataloader")):
-        innermost_dataset(cfg[name]).pipeline = base[name]["dataset"]["pipeline"]
-
-
-def _crop_step(cfg: Config) -> dict[str, Any] | None:
-    return next((n for n in nodes(cfg.get("train_dataloader")) if kind(n) == "ObjectCrops"), None)
-
-
-def _match_crops(cfg: Config) -> None:
-    """Tell the parts that behave otherwise on a whole frame what size they are trained at."""
-    if not (step := _crop_step(cfg)):
-        return
-    if "tiling" in cfg.model:
-        cfg.model.tiling["crop"] = step["size"]
-    for node in nodes(cfg.model):
-        if kind(node) == "CEM":
-            node.setdefault("window", step["size"] // 32)
-    plugins = []
-    for plugin in cfg.model.get("backbone", {}).get("plugins") or ():
-        if kind(plugin.cfg) != "CSMA" or "window" in plugin.cfg:
-            plugins.append(plugin)
-            continue
-        stages = plugin.get("stages") or (True,) * 4
-        for stage in (i for i, used in enumerate(stages) if used):  # each has its own stride
-            only = tuple(i == stage for i in range(len(stages)))
-            plugins.append(
-                {"cfg": plugin.cfg | {"window": step["size"] >> stage + 2}, "stages": only}
-            )
-    if plugins:
-        cfg.model.backbone.plugins = plugins
-
-
 def _set_input_size(cfg: Config, size: Any) -> None:
-    size = _whole("input_size", size)
-    resizes = ("Resize", "YOLOv5KeepRatioResize", "LetterResize")
-    loaders = [cfg.get(f"{stage}_dataloader") for stage in ("train", "val", "test")]
-    sides = [max(node["scale"]) for node in nodes(loaders[::-1]) if kind(node) in resizes]
-    sides += [node["size"] for node in nodes(loaders) if kind(node) in _COLLAGES]
+    size, family = _whole("input_size", size), family_in(cfg)
+    loaders = [cfg.get(f"{stage}_dataloader") for stage in ("test", "val", "train")]
+    steps = [(node, _SIZED_STEPS.get(kind(node), "")) for node in nodes(loaders)]
+    steps = [(node, key) for node, key in steps if key in node]
+    sides = [max(node[key]) for node, key in steps if key == "scale"]
+    sides += [node[key] for node, key in steps if key == "size"]
     if not sides:
         raise UserError("`input_size` found no resizing step to set in this config's pipelines.")
-    ratio = size / sides[0]
-    if "input_size" in cfg.model:
-        cfg.model.input_size = size
-        multiple = 1
-    elif kind(cfg.model) not in ("YOLODetector", "TiledDetector"):
-        raise UserError(f"`input_size` is for SSD and YOLODetector, not {cfg.model.type}.")
-    elif size % (multiple := 32):
-        raise UserError(f"`input_size` is a multiple of 32 for YOLO models, but got {size}.")
+    if set(sides) == {size}:
+        return
+    ratio, multiple = size / sides[0], family.size_multiple
+    if size % multiple:
+        raise UserError(f"`input_size` is a multiple of {multiple} for this model, but got {size}.")
+    for node, key in steps:
+        node[key] = (size, size) if key.endswith("scale") else size
     for node in nodes(loaders):
-        if kind(node) in resizes:
-            node["scale"] = (size, size)
-        elif kind(node) in _COLLAGES:
-            node["size"] = size
-        elif kind(node) in ("Mosaic", "YOLOv5MixUp") and "img_scale" in node:
-            node["img_scale"] = (size, size)
-        elif kind(node) == "YOLOv5RandomAffine" and any(node.get("border", ())):
+        if kind(node) == "YOLOv5RandomAffine" and any(node.get("border", ())):
             node["border"] = (-size // 2, -size // 2)
-        elif kind(node) == "BatchShapePolicy":
-            node["img_size"] = size
     for node in nodes(cfg.get("tta_pipeline")):
-        if kind(node) in resizes and "scale" in node:
+        if _SIZED_STEPS.get(kind(node)) == "scale" and "scale" in node:
             node["scale"] = tuple(round(v * ratio / multiple) * multiple for v in node["scale"])
-    for node in nodes(cfg.model):
-        if kind(node) in ("CEM", "CSMA") and node.get("window"):
-            node["window"] = max(round(node["window"] * ratio), 1)
-    head = cfg.model.get("bbox_head", {})
-    if kind(head) == "YOLOv5Head" and "loss_obj" in head:
-        head.loss_obj.loss_weight *= ratio**2  # YOLOv5 averages it over all cells
+    if "crop" in cfg.model.get("tiling", ()):
+        cfg.model.tiling.crop = size
+    scale_windows(cfg.model, ratio)
+    family.set_input_size(cfg.model, size, ratio)
 
 
 def _set_width(cfg: Config, width: Any) -> None:
@@ -130,13 +124,32 @@ def _set_width(cfg: Config, width: Any) -> None:
 
 
 def _set_epochs(cfg: Config, epochs: Any) -> None:
+    if not (old := (cfg.get("train_cfg") or {}).get("max_epochs")):
+        raise UserError("`epochs` needs a loop that counts epochs. Set train_cfg.max_iters.")
+    ratio = _whole("epochs", epochs) / old
     for node in nodes([cfg.train_cfg, cfg.get("default_hooks")]):
-        if "max_epochs" in node:
-            node["max_epochs"] = _whole("epochs", epochs)
+        for key in node.keys() & {"max_epochs", "total_epochs"}:
+            node[key] = epochs
+    if intervals := cfg.train_cfg.get("dynamic_intervals"):
+        cfg.train_cfg.dynamic_intervals = [(round(at * ratio), step) for at, step in intervals]
+    for node in nodes([cfg.get("param_scheduler"), cfg.get("custom_hooks")]):
+        if node.get("by_epoch", True):
+            _stretch(node, ratio)
 
 
-_APPLY = {
-    "crops": _set_crops,
+def _stretch(node: dict[str, Any], ratio: float) -> None:
+    """Move a scheduler's or a hook's epochs to the same shares of a run of another length."""
+    for key in node.keys() & _EPOCH_KEYS:
+        least = 1 if key in ("T_max", "step_size") else 0
+        node[key] = max(round(node[key] * ratio), least)
+    if "milestones" in node:
+        node["milestones"] = [max(round(epoch * ratio), 1) for epoch in node["milestones"]]
+    if "end" in node:
+        node["end"] = max(node["end"], node.get("begin", 0) + 1)
+
+
+_APPLY: dict[str, Callable[[Config, Any], None]] = {
+    "crops": set_crops,
     "input_size": _set_input_size,
     "width": _set_width,
     "epochs": _set_epochs,

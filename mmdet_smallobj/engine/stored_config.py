@@ -4,6 +4,7 @@ A registry imports any dotted name that it is given as `type` or `_scope_`, mmcv
 `type` to `eval`, and some of mmdet's classes evaluate an argument or run the file that it names.
 """
 
+import re
 from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
@@ -11,20 +12,23 @@ from typing import Any
 
 from mmengine.registry import MODELS, TASK_UTILS, TRANSFORMS, Registry
 
+from ..core.config_tree import nodes
 from ..errors import UserError
-from .config_tree import nodes
 
 _SCOPES = ("mmengine", "mmdet", "mmyolo")
-# Of the OpenMMLab packages, the modules that hold nothing but layers, losses and priors.
+# Of the OpenMMLab packages, the modules that hold nothing but networks, losses and priors.
 _HARMLESS_MODULES = (
-    *("mmcv.cnn.bricks.", "mmcv.ops.", "mmyolo.models.", "mmdet.models.detectors.single_stage."),
+    *("mmcv.cnn.bricks.", "mmcv.ops.", "mmyolo.models."),
     *(f"mmdet.models.{part}." for part in ("backbones", "necks", "layers", "losses")),
-    *(f"mmdet.models.{part}." for part in ("dense_heads.ssd_head", "data_preprocessors")),
+    *(f"mmdet.models.{part}." for part in ("detectors", "dense_heads", "roi_heads")),
+    "mmdet.models.data_preprocessors.",
     *(
         f"mmdet.models.task_modules.{part}."
         for part in ("assigners", "coders", "prior_generators", "samplers")
     ),
 )
+# Those among them that read a config, a teacher, a vocabulary or a language model when built.
+_LOADING_MODULES = re.compile(r"\.(lad\.|kd_|d2_|glip|grounding|detic|atss_vlfusion)")
 _HARMLESS_STEPS = (
     *("LoadImageFromFile", "LoadAnnotations", "PackDetInputs"),
     *("Resize", "Pad", "YOLOv5KeepRatioResize", "LetterResize"),
@@ -41,14 +45,14 @@ def _entries(registry: Registry) -> Iterator[tuple[str, Any]]:
 def _buildable_names() -> set[str]:
     for package in ("mmdet.models", "mmdet.datasets", "mmyolo.models", "mmyolo.datasets"):
         import_module(package)
-    names = {"nms", "soft_nms"}
+    names = {"nms", "soft_nms", "RoIAlign"}
     refused: set[str] = set()
     for registry in (MODELS, TASK_UTILS, TRANSFORMS):
         for name, entry in _entries(registry):
             module = f"{entry.__module__}."
             harmless = (
                 module.partition(".")[0] not in (*_SCOPES, "mmcv")
-                or module.startswith(_HARMLESS_MODULES)
+                or (module.startswith(_HARMLESS_MODULES) and not _LOADING_MODULES.search(module))
                 or name.rpartition(".")[2] in _HARMLESS_STEPS
             )
             (names if harmless else refused).add(name)

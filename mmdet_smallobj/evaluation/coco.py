@@ -1,49 +1,22 @@
-"""COCO's box metrics at any limit on detections, through hotcoco."""
+"""COCO's box metrics, at any limit on detections.
+
+The rules are pycocotools'. It and its faster rewrites compare every detection of an image with
+every object, which for 30,000 of each takes 7 GB. Here only boxes that overlap meet.
+"""
 
 import math
 from collections.abc import Sequence
 from typing import Any
 
-import hotcoco
 import numpy as np
 
-from ..core.boxes import to_xywh
+from ..core.boxes import area
 from ..core.detections import Detections
 from ..core.records import Record
+from .matching import match_greedily, overlapping_pairs, precision_at
 
-
-def ground_truth(records: Sequence[Record], num_classes: int) -> dict[str, list[dict]]:
-    """A COCO dataset whose ids count from 1. Ignored objects become crowds."""
-    annotations: list[dict] = []
-    for image, record in enumerate(records, start=1):
-        rows = to_xywh(record.boxes).tolist(), record.labels.tolist(), record.ignored.tolist()
-        for box, label, ignored in zip(*rows, strict=True):
-            annotations.append(
-                {
-                    "id": len(annotations) + 1,
-                    "image_id": image,
-                    "category_id": label + 1,
-                    "bbox": box,
-                    "area": box[2] * box[3],
-                    "iscrowd": int(ignored),
-                }
-            )
-    return {
-        "images": [{"id": i + 1, "width": 0, "height": 0} for i in range(len(records))],
-        "categories": [{"id": c + 1, "name": str(c)} for c in range(num_classes)],
-        "annotations": annotations,
-    }
-
-
-def result_rows(results: Sequence[Detections], num_classes: int) -> np.ndarray:
-    """(N, 7) rows of image, x, y, width, height, score and category."""
-    rows = np.vstack(
-        [
-            np.column_stack([np.full(len(f), i), to_xywh(f.boxes), f.scores, f.labels + 1])
-            for i, f in enumerate(results, start=1)
-        ]
-    )
-    return rows[(rows[:, 6] >= 1) & (rows[:, 6] <= num_classes)]
+IOU_THRESHOLDS, RECALL_POINTS = np.linspace(0.5, 0.95, 10), np.linspace(0, 1, 101)
+_AREAS = {"": (0, 1e10), "_small": (0, 32**2), "_medium": (32**2, 96**2), "_large": (96**2, 1e10)}
 
 
 def evaluate(
@@ -65,27 +38,76 @@ def evaluate_by_class(
 
 def _summarise(
     records: Sequence[Record], results: Sequence[Detections], num_classes: int, max_detections: int
-) -> tuple[dict[str, Any], dict[Any, float]]:
-    """From the precision table, because COCO's own summary is fixed at 100 detections."""
-    truth = hotcoco.COCO(ground_truth(records, num_classes))
-    evaluator = hotcoco.COCOeval(truth, truth.load_res(result_rows(results, num_classes)), "bbox")
-    evaluator.params.max_dets = [max_detections]
-    evaluator.evaluate()
-    evaluator.accumulate()
-    tables = evaluator.eval
-    assert tables is not None
-    precision = np.asarray(tables["precision"])[..., 0]  # IoU, recall, class, size
-    cells = {
-        "AP": precision[..., 0],
-        "AP50": precision[0, ..., 0],
-        "AP75": precision[5, ..., 0],
-        "AP_small": precision[..., 1],
-        "AP_medium": precision[..., 2],
-        "AP_large": precision[..., 3],
-        f"AR{max_detections}": np.asarray(tables["recall"])[..., 0, 0],
-    }
-    return _means(cells), _means({label: precision[..., label, 0] for label in range(num_classes)})
+) -> tuple[dict[str, Any], dict[int, float]]:
+    order = sorted(range(len(records)), key=lambda index: _id_order(records[index]))
+    ranked = _Ranking(
+        [records[index] for index in order],
+        [_best_of_each_class(results[index], max_detections) for index in order],
+        num_classes,
+    )
+    tables = {size: ranked.scores(*bounds) for size, bounds in _AREAS.items()}
+    ap, recall = tables[""]
+    cells = {"AP": ap, "AP50": ap[0], "AP75": ap[5]}
+    cells |= {f"AP{size}": table[0] for size, table in tables.items() if size}
+    cells[f"AR{max_detections}"] = recall
+    return _means(cells), _means(dict(enumerate(ap.T)))
+
+
+def _id_order(record: Record) -> tuple[bool, int | str]:
+    """Equal scores in two images are ranked by the images' ids, where they have any."""
+    return isinstance(record.id, str), record.id or ("" if isinstance(record.id, str) else 0)
+
+
+def _best_of_each_class(found: Detections, limit: int) -> Detections:
+    found = found[np.lexsort((-found.scores, found.labels))]
+    place_in_class = np.arange(len(found)) - np.searchsorted(found.labels, found.labels)
+    return found[place_in_class < limit]
 
 
 def _means(cells: dict[Any, np.ndarray]) -> dict[Any, float]:
-    return {k: float(100 * v[v >= 0].mean()) for k, v in cells.items() if (v >= 0).any()}
+    return {k: float(100 * np.nanmean(v)) for k, v in cells.items() if not np.isnan(v).all()}
+
+
+class _Ranking:
+    """All images' detections by class and falling score, and the objects that they may match."""
+
+    def __init__(
+        self, records: Sequence[Record], results: Sequence[Detections], num_classes: int
+    ) -> None:
+        found = Detections.joined(results)
+        self.found_areas = area(found.boxes.astype(float))
+        order = np.argsort(-found.scores, kind="stable")
+        self.by_class = [order[found.labels[order] == label] for label in range(num_classes)]
+        self.labels = np.concatenate([record.labels for record in records])
+        self.areas = np.concatenate([area(record.boxes) for record in records])
+        self.crowds = np.concatenate([record.ignored for record in records])
+
+        pairs = overlapping_pairs(records, results)
+        on_crowd = self.crowds[pairs.label]
+        iou = np.where(on_crowd, pairs.intersection / pairs.found_area, pairs.iou)
+        close = iou >= IOU_THRESHOLDS[0]
+        self.found, self.label, self.iou = pairs.found[close], pairs.label[close], iou[close]
+
+    def scores(self, least_area: float, most_area: float) -> np.ndarray:
+        """(2, IoU thresholds, classes): AP and recall, or NaN for a class with no such object."""
+        ignored = self.crowds | (self.areas < least_area) | (self.areas > most_area)
+        in_range = (self.found_areas >= least_area) & (self.found_areas <= most_area)
+        objects = np.bincount(self.labels[~ignored], minlength=len(self.by_class))
+        table = np.full((2, len(IOU_THRESHOLDS), len(self.by_class)), np.nan)
+        # An image's detections are in order already. Each prefers an object that counts, then the
+        # higher IoU, then the later object.
+        order = np.lexsort((-self.label, -self.iou, ignored[self.label], self.found))
+        found, label, iou = self.found[order], self.label[order], self.iou[order]
+        # A crowd takes any number of detections, so it is another object for each.
+        label = np.where(self.crowds[label], len(ignored) + np.arange(len(label)), label)
+        counts = np.concatenate([~ignored, np.zeros(len(label) + 1, bool)])
+        for t, threshold in enumerate(IOU_THRESHOLDS if objects.any() else ()):
+            found, label, iou = (column[iou >= threshold] for column in (found, label, iou))
+            matches = match_greedily(found, label, len(in_range))
+            right = counts[matches]
+            counted = right | ((matches < 0) & in_range)
+            for c in np.flatnonzero(objects):
+                hits = right[self.by_class[c][counted[self.by_class[c]]]]
+                precision = precision_at(RECALL_POINTS, hits, objects[c])
+                table[:, t, c] = precision.mean(), np.count_nonzero(hits) / objects[c]
+        return table

@@ -12,12 +12,44 @@ from ..core.boxes import area
 from ..core.detections import Detections
 from ..core.records import Record
 from .matching import match_greedily, overlapping_pairs
-from .visdrone import drop_ignored
+from .regions import drop_ignored
 
 KINDS = ("background", "right", "wrong class", "missed", "loose box", "duplicate")
 BACKGROUND, RIGHT, WRONG_CLASS, MISSED, LOOSE, DUPLICATE = range(len(KINDS))
 SIZE_EDGES = (4, 8, 16, 32, 64, 128)
 _FITS, _TOUCHES, _EXCUSED = 0.5, 0.1, -1
+
+
+@dataclass(frozen=True)
+class Tally:
+    """How many objects and detections each image has, and how many detections are right."""
+
+    objects: np.ndarray
+    found: np.ndarray
+    right: int
+
+    @property
+    def precision(self) -> float:
+        return self.right / max(self.found.sum(), 1)
+
+    @property
+    def recall(self) -> float:
+        return self.right / max(self.objects.sum(), 1)
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.right / max(self.found.sum() + self.objects.sum(), 1)
+
+    @property
+    def total_error(self) -> float:
+        """Of the total count, as a share of the truth. Too few is negative."""
+        return (self.found.sum() - self.objects.sum()) / max(self.objects.sum(), 1)
+
+    @property
+    def median_error(self) -> float:
+        """Of an image's count, as a share of the truth, over the images that have objects."""
+        objects, found = self.objects[self.objects > 0], self.found[self.objects > 0]
+        return float(np.median(abs(found - objects) / objects)) if len(objects) else 0.0
 
 
 @dataclass(frozen=True)
@@ -58,6 +90,16 @@ class Diagnosis:
         table = np.stack([thresholds, f1(precision, recall), precision, recall], axis=1)
         threshold, best, at_precision, at_recall = table[table[:, 1].argmax()].tolist()
         return threshold, best, at_precision, at_recall
+
+    def tally(self, images: int, label: int | None = None) -> Tally:
+        """Of all its detections, whatever their scores: of one class, or of all."""
+        found = self.found.labels == label if label is not None else slice(None)
+        true = self.labels == label if label is not None else slice(None)
+        return Tally(
+            np.bincount(self.object_image[true], minlength=images),
+            np.bincount(self.found_image[found], minlength=images),
+            int(np.count_nonzero(self.kinds[found] == RIGHT)),
+        )
 
     def missed(self, threshold: float) -> np.ndarray:
         """The objects that no detection is for, not even a loose or misnamed one."""

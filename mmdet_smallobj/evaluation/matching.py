@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.boxes import area
+from ..core.boxes import area, overlaps
 from ..core.detections import Detections
 from ..core.records import Record
 
@@ -30,18 +30,12 @@ def overlapping_pairs(
     """Every detection and label of one image and class whose boxes intersect."""
     parts, found_start, label_start = [], 0, 0
     for record, found in zip(records, results, strict=True):
-        # Coordinates first and detections last: long contiguous rows are several times faster.
-        a, b = np.ascontiguousarray(found.boxes.T, float), record.boxes.T
-        near = record.labels.astype(np.int16)[:, None] == found.labels.astype(np.int16)
-        near |= any_class
-        for axis in (0, 1):
-            near &= b[axis + 2, :, None] > a[axis]
-            near &= b[axis, :, None] < a[axis + 2]
-        j, i = np.divmod(np.flatnonzero(near), max(len(found), 1))
-        a, b = a.take(i, axis=1), b.take(j, axis=1)
-        shared = (np.minimum(a[2:], b[2:]) - np.maximum(a[:2], b[:2])).prod(0)
-        columns = i + found_start, j + label_start, shared, area(a.T), area(b.T)
-        parts.append([column[shared > 0] for column in columns])
+        i, j, shared = overlaps(found.boxes, record.boxes)
+        if not any_class:
+            same = found.labels[i] == record.labels[j]
+            i, j, shared = i[same], j[same], shared[same]
+        areas = area(found.boxes.astype(float))[i], area(record.boxes)[j]
+        parts.append([i + found_start, j + label_start, shared, *areas])
         found_start += len(found)
         label_start += len(record.labels)
     return Pairs(*(np.concatenate(column) for column in zip(*parts, strict=True)))
@@ -71,3 +65,10 @@ def precision_envelope(right: np.ndarray) -> np.ndarray:
     ranks = np.flatnonzero(right) + 1
     precision = np.arange(1, len(ranks) + 1) / ranks
     return np.maximum.accumulate(precision[::-1])[::-1]
+
+
+def precision_at(recalls: np.ndarray, right: np.ndarray, objects: int) -> np.ndarray:
+    """The envelope of a ranked list at each of `recalls`, or 0 where it does not reach one."""
+    precision = precision_envelope(right)
+    reached = np.searchsorted(np.arange(1, len(precision) + 1) / objects, recalls)
+    return np.append(precision, 0)[reached]

@@ -16,6 +16,7 @@ from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..formats.table import Result, default_format, result_text
 from . import protocols, summary
+from .thresholds import choose_thresholds
 
 
 class Outcome(NamedTuple):
@@ -53,7 +54,7 @@ class ProtocolMetric(BaseMetric):
             predicted = sample["pred_instances"]
             boxes, scores = (predicted[key].float().cpu().numpy() for key in ("bboxes", "scores"))
             found = Detections(boxes, scores, predicted["labels"].cpu().numpy())
-            self.results.append((Record(**sample["record"]), found.best_first()))
+            self.results.append((sample["record"], found.best_first()))
 
     def compute_metrics(self, results: list[tuple[Record, Detections]]) -> dict[str, float]:
         classes = tuple(self.dataset_meta["classes"])
@@ -103,4 +104,7 @@ class DenseCocoMetric(ProtocolMetric):
 
 def thresholds_from(evaluator: Any) -> Thresholds | None:
     """Chosen on the latest evaluation, if one of our metrics has scored it."""
+    for metric in evaluator.metrics:
+        if isinstance(metric, ProtocolMetric) and (outcome := metric.outcome):
+            return choose_thresholds(outcome.records, outcome.results, len(outcome.classes))
     return None

@@ -6,6 +6,7 @@ from typing import Any
 from ..core.detections import Detections
 from ..core.records import Record
 from . import coco, visdrone, voc
+from .regions import drop_ignored
 
 
 def score(
@@ -18,6 +19,7 @@ def score(
     """The headline comes first. `with_coco` adds COCO's metrics, by default on VisDrone only."""
     if protocol == "visdrone":
         return visdrone.evaluate(records, results, with_coco is not False, classes)
+    records, results = zip(*map(drop_ignored, records, results), strict=True)
     if protocol == "voc":
         return voc.evaluate(records, results, bool(with_coco), classes)
     return coco.evaluate_by_class(records, results, classes)

@@ -10,7 +10,7 @@ from ..core.detections import Detections
 from ..core.records import Record
 from ..formats.voc import CLASSES
 from . import coco
-from .matching import overlapping_pairs, precision_envelope
+from .matching import overlapping_pairs, precision_at
 
 # As floats, the way mmdet and py-faster-rcnn have them: a recall of just 0.3, 0.6 or 0.7 is short.
 RECALL_POINTS = np.arange(11) * 0.1
@@ -65,8 +65,7 @@ def _average_precisions(
     ranking = ranking[counted[ranking]]
     by_class = {}
     for c, name in enumerate(names):
-        if objects := np.count_nonzero(labels[~difficult] == c):
-            precision = precision_envelope(right[ranking[classes[ranking] == c]])
-            reached = np.searchsorted(np.arange(1, len(precision) + 1) / objects, RECALL_POINTS)
-            by_class[name] = float(100 * np.append(precision, 0)[reached].mean())
+        if objects := int(np.count_nonzero(labels[~difficult] == c)):
+            ranked = right[ranking[classes[ranking] == c]]
+            by_class[name] = float(100 * precision_at(RECALL_POINTS, ranked, objects).mean())
     return by_class

@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from mmengine.device import get_device
 
+from ..core.config_tree import innermost_dataset
 from ..core.images import read_image
 from ..core.records import Record
-from ..engine.config_tree import innermost_dataset
+from ..engine.data_settings import open_configured
 from ..evaluation.diagnosis import RIGHT, diagnose
-from ..formats.dataset import Dataset, open_dataset
+from ..formats.dataset import Dataset
 from ..formats.results import read_results
 from ..inference.detector import Detector
 from . import results
@@ -29,7 +30,7 @@ def collect(table: Definition, runs: Sequence[Run], errors: dict[str, list[str]]
     done = [run for run in runs if run.result.exists()]
     firsts = {run.row.name: run for run in reversed(done)}
     dataset = innermost_dataset(runs[0].cfg.test_dataloader)
-    data = open_dataset(dataset.data_root, dataset.get("data_format"))
+    data = open_configured(dataset)
     records = data.read(dataset.split)
     latency = _latency(firsts, records[0])
     rows = [

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
 import torch
 from mmengine import Config, DefaultScope
 from mmengine.device import get_device
@@ -15,9 +16,11 @@ from mmengine.runner import Runner
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
+from ..core.config_tree import nodes
 from ..engine.config import config_mistakes
-from ..engine.config_tree import nodes
 from ..engine.precision import use_mixed_precision
+from ..models.family import DenseFamily, family_of
+from ..models.networks import network_of
 
 _USUAL_SIDE = 640  # for a model that takes whole frames
 
@@ -40,12 +43,13 @@ def gflops(forward: Callable[[Any], object], inputs: Any) -> float:
 
 
 def size_of(cfg: Config) -> dict[str, Any]:
-    model, side = build_model(cfg).eval().to("meta"), input_side(cfg)
-    return {
-        "parameters": sum(p.numel() for p in model.parameters()),
-        "gflops": gflops(model, torch.empty(1, 3, side, side, device="meta")),
-        "side": side,
-    }
+    model, side = build_model(cfg), input_side(cfg)
+    model.eval()
+    if isinstance(family_of(model), DenseFamily):
+        cost = gflops(model.to("meta"), torch.empty(1, 3, side, side, device="meta"))
+    else:  # its work depends on what it proposes, so it needs real numbers
+        cost = gflops(network_of(model, 0.05), np.zeros((1, side, side, 3), np.uint8))
+    return {"parameters": sum(p.numel() for p in model.parameters()), "gflops": cost, "side": side}
 
 
 def median_seconds(rivals: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:

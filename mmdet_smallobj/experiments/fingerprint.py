@@ -11,11 +11,10 @@ import numpy as np
 from mmengine import Config
 
 from .. import __version__
+from ..core.config_tree import nodes
 from ..core.records import Record
 from ..engine.checkpoint import plain
-from ..engine.config_tree import nodes
-from ..engine.data_settings import is_ours
-from ..formats.dataset import open_dataset
+from ..engine.data_settings import is_ours, open_configured
 from ..formats.reading import until_edited
 
 
@@ -50,10 +49,10 @@ class Fingerprinter:
 
     def split(self, dataset: dict[str, Any]) -> tuple[list[Record], str]:
         """A dataset's records, and a digest of their labels and pixels."""
-        root, data_format, split = map(dataset.get, ("data_root", "data_format", "split"))
-        if (key := f"{root, data_format, split}") not in self._splits:
-            data = open_dataset(str(root), data_format)
-            records = data.read(str(split))
+        key = str([*map(dataset.get, ("data_root", "data_format", "ignore_classes", "split"))])
+        if key not in self._splits:
+            data = open_configured(dataset)
+            records = data.read(dataset["split"])
             content = [
                 _digest([r.name, r.image and _file_digest(r.image), *map(np.ravel, _labels(r))])
                 for r in records

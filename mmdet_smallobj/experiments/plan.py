@@ -8,8 +8,8 @@ from typing import Any
 
 from mmengine import Config
 
+from ..core.config_tree import innermost_dataset, nodes
 from ..engine.config import find_config, read_config, resolve
-from ..engine.config_tree import innermost_dataset, nodes
 from ..engine.data_settings import is_ours
 from ..errors import UserError
 from .definition import Definition, Row

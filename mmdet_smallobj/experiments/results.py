@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .plan import Run
 
 FORMAT_VERSION = 1
-_FUSION = re.compile(r"neck\.(top_down4|out\d)\.0\.weight")
+_FUSION = re.compile(r"neck(?:\.1)?\.(top_down4|out\d)\.0\.weight")
 _ALPHA = re.compile(r".*\blevels\.(\d+)\.heads\.(\d+)\.weight")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..core.counting import count_objects
 from ..core.description import Description
 from ..core.detections import Detections
 from ..core.framing import Network
@@ -20,15 +21,20 @@ class Backend:
 
     def __call__(self, image: np.ndarray) -> Detections:
         """What the model finds in (H, W, 3) BGR bytes, best first."""
-        assert self.description.framing
-        return self.description.framing.detect(image, self.network, self.description.selection)
+        thresholds, guesses = self.description.thresholds, self.guesses(image)
+        return guesses if thresholds.for_scoring else count_objects(guesses, thresholds)
+
+    def guesses(self, image: np.ndarray) -> Detections:
+        """All that a test would rank above the lowest threshold. An object may have several."""
+        framing = self.description.framing
+        assert framing is not None
+        return framing.detect(image, self.network, self.description.selecting())
 
 
 def open_backend(
     weights: str | Path, config: str | Path | None, score_thr: float | None, device: str | None
 ) -> Backend:
     """Open a checkpoint or an export. Only the first imports torch."""
-    score_thr = 0.25 if score_thr is None else score_thr
     if Path(weights).suffix.lower() != ".onnx":
         from .torch_backend import open_checkpoint
 

@@ -21,25 +21,28 @@ def fold_batch_norms(model: nn.Module) -> None:
             setattr(module, module.norm_name, nn.Identity())
 
 
+@torch.no_grad()
 def fold_preprocessing(model: Any) -> None:
-    """Let the first convolution read BGR bytes, in the backbones that are known to start with one.
+    """Let the first convolution read BGR bytes, if the backbone then gives the same features.
 
     A mean other than zero has to stay, because the convolution pads after it is subtracted.
     """
     steps = model.data_preprocessor
-    known = type(model.backbone).__name__ in ("YOLOv5CSPDarknet", "ResNet", "SSDVGG")
-    if not known or not steps._enable_normalize:
+    first = next((m for m in model.backbone.modules() if isinstance(m, nn.Conv2d)), None)
+    if first is None or first.weight.shape[1] != 3 or not steps._enable_normalize:
         return
-    kernel = next(m for m in model.backbone.modules() if isinstance(m, nn.Conv2d)).weight
-    if steps._channel_conversion:
-        kernel.data, steps.mean, steps.std = (
-            kernel.data.flip(1),
-            steps.mean.flip(0),
-            steps.std.flip(0),
-        )
-        steps._channel_conversion = False
-    if not steps.mean.any():
-        kernel.data, steps._enable_normalize = kernel.data / steps.std, False
+    order = [2, 1, 0] if steps._channel_conversion else [0, 1, 2]
+    mean, std, kernel = steps.mean[order], steps.std[order], first.weight.data
+    normalises = bool(mean.any())
+    bgr = (torch.arange(3 * 64 * 64, device=kernel.device) % 251).view(1, 3, 64, 64).float()
+    expected = model.backbone((bgr[:, order] - steps.mean) / steps.std)[0]
+    first.weight.data = kernel[:, order] / (1 if normalises else std)
+    folded = model.backbone((bgr - mean) / std if normalises else bgr)[0]
+    if (folded - expected).abs().max() <= 1e-3 * expected.abs().max():
+        steps.mean, steps.std = mean, std
+        steps._channel_conversion, steps._enable_normalize = False, normalises
+    else:
+        first.weight.data = kernel
 
 
 class _ConvSiLU(nn.Module):

@@ -1,8 +1,7 @@
-"""An exported model, run without torch. docs/prediction.md describes the format."""
+"""An exported model, run without torch. docs/export.md describes the format."""
 
 import json
 from collections import Counter
-from dataclasses import asdict, replace
 from pathlib import Path
 from threading import Lock
 from typing import Any
@@ -10,33 +9,13 @@ from typing import Any
 import numpy as np
 
 from ..core.description import Description
-from ..core.framing import Letterbox, Stretch
-from ..core.selection import Selection
-from ..core.thresholds import Thresholds
-from ..core.tiling import Tiling
+from ..core.migrations import migrate_export
 from ..errors import UserError
 from . import runtimes
 from .backend import Backend
 
-FORMAT_VERSION = 1
 METADATA_KEY = "mmdet_smallobj"
 _COMMON, _MOST_COMPILED = 50, 4
-_FRAMINGS = {"Letterbox": Letterbox, "Stretch": Stretch, "Tiling": Tiling}
-
-
-def describe(backend: Backend) -> str:
-    """All but the network, as the JSON that an export carries."""
-    return json.dumps(
-        {
-            "format_version": FORMAT_VERSION,
-            "classes": backend.description.classes,
-            "framing": {
-                "kind": type(backend.description.framing).__name__,
-                **asdict(backend.description.framing),
-            },
-            "selection": asdict(backend.description.selection),
-        }
-    )
 
 
 class OpenVINONetwork:
@@ -70,22 +49,13 @@ class OpenVINONetwork:
         return outputs["boxes"], outputs["scores"]
 
 
-def open_export(path: Path, score_thr: float) -> Backend:
+def open_export(path: Path, score_thr: float | None = None) -> Backend:
     content, core = path.read_bytes(), runtimes.openvino().Core()
     try:
         model = core.read_model(content)
         stored = json.loads(model.get_rt_info(["framework", METADATA_KEY]).astype(str))
-        if stored["format_version"] != FORMAT_VERSION:
-            raise UserError(
-                f"{path} has format version {stored['format_version']}, and this release reads "
-                f"version {FORMAT_VERSION}. Upgrade mmdet_smallobj."
-            )
-        framing = _FRAMINGS[stored["framing"].pop("kind")](**stored["framing"])
-        selection = replace(Selection(**stored["selection"]), score_thr=score_thr)
-        classes = tuple(map(str, stored["classes"]))
+        migrate_export(stored, path)
+        description = Description.from_stored(stored)
     except (RuntimeError, ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is not a whole file from `smallobj export`.") from error
-    description = Description(
-        classes, framing, selection, Thresholds.given(score_thr, len(classes))
-    )
-    return Backend(description, OpenVINONetwork(core, model))
+    return Backend(description.with_threshold(score_thr), OpenVINONetwork(core, model))

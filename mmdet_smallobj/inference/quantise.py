@@ -12,7 +12,7 @@ from tqdm import tqdm
 from ..core.images import read_image
 from ..errors import UserError
 from ..evaluation import protocols, summary
-from ..formats.dataset import open_dataset
+from ..formats.dataset import Dataset
 from . import runtimes
 from .backend import Backend
 from .onnx_backend import open_export
@@ -28,14 +28,15 @@ def _spread(records: list, most: int) -> list:
 class Quantiser:
     """Calibrates on a dataset's training images, and scores on its validation images."""
 
-    def __init__(self, data: Path, data_format: str | None, classes: tuple[str, ...]) -> None:
-        dataset = open_dataset(data, data_format)
+    def __init__(self, dataset: Dataset, classes: tuple[str, ...]) -> None:
         train, val, _ = dataset.usual_splits()
         self.protocol = dataset.layout.protocol
         self.calibration = _spread(dataset.read(train, classes), _CALIBRATION_IMAGES)
         self.scored = _spread(dataset.read(val, classes), _SCORED_IMAGES)
         if not (self.scored[0].labelled and self.scored[0].image and self.calibration[0].image):
-            raise UserError(f"--int8 needs the images of {data}, and its validation labels.")
+            raise UserError(
+                f"--int8 needs the images of {dataset.root}, and its validation labels."
+            )
 
     def rewrite(self, path: Path) -> str:
         """Quantise the file in place. Returns a sentence with the scores before and after."""
@@ -68,8 +69,10 @@ class Quantiser:
         )
 
     def _inputs(self, backend: Backend) -> Iterator[dict[str, np.ndarray]]:
+        framing = backend.description.framing
+        assert framing is not None
         for record in self.calibration:
-            image = backend.description.framing.prepare(read_image(record.image))[0]
+            image = framing.prepare(read_image(record.image))[0]
             yield {"images": np.ascontiguousarray(image[None, :_LONGEST_SIDE, :_LONGEST_SIDE])}
 
     def _score(self, backend: Backend) -> tuple[str, float]:

@@ -5,8 +5,10 @@ leaves out any other, and these modules must train in anyone's config.
 """
 
 from .. import compat as compat
+from .aerial.family import AerialFamily
 from .aerial.head import AerialHead, AerialHeadModule
 from .aerial.neck import AerialNeck
+from .backbones import TimmBackbone, WidthAdapter
 from .manet.extras import ResidualExtras
 from .manet.fusion import MANetNeck
 from .manet.ssd import SSD
@@ -25,10 +27,13 @@ __all__ = [
     "SGE",
     "SK",
     "SSD",
+    "AerialFamily",
     "AerialHead",
     "AerialHeadModule",
     "AerialNeck",
     "MANetNeck",
     "ResidualExtras",
     "TiledDetector",
+    "TimmBackbone",
+    "WidthAdapter",
 ]

@@ -1,11 +1,14 @@
 """Small layers that several modules share."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from mmcv.cnn import ConvModule
 from mmengine.registry import MODELS
+from mmyolo.models.utils import make_divisible
 from torch import Tensor, nn
 
 YOLO_NORM = {"type": "BN", "momentum": 0.03, "eps": 1e-3}
@@ -18,6 +21,11 @@ def yolo_conv(cin: int, cout: int, kernel: int = 1, **options: object) -> ConvMo
     module = ConvModule(cin, cout, kernel, **options)
     module.conv.reset_parameters()
     return module
+
+
+def yolo_widths(widths: Sequence[int], part: dict[str, Any]) -> list[int]:
+    """The channels that a YOLO part really has, after the `widen_factor` in its config."""
+    return [make_divisible(width, part.get("widen_factor", 1.0)) for width in widths]
 
 
 @MODELS.register_module()

@@ -1,33 +1,50 @@
 """Tiling inside a model, so that validation and tests see what `Detector` does."""
 
+from functools import cache
 from typing import Any
 
 import numpy as np
 import torch
 from mmdet.models.utils import samplelist_boxtype2tensor
+from mmengine import DefaultScope
 from mmengine.registry import MODELS
 from mmengine.structures import InstanceData
 from mmyolo.models import YOLODetector
+from torch import nn
 
-from ..core.selection import Selection
 from ..core.tiling import Tiling
 from ..errors import UserError
-from .dense import DenseNetwork, is_dense
+from .family import family_of, registered_class
+from .networks import network_of
 
 
 @MODELS.register_module()
-class TiledDetector(YOLODetector):
-    """MMYOLO's detector, with the same weights, tested through `Tiling(**tiling)`."""
+class TiledDetector(nn.Module):
+    """Any detector, with the same weights under the same names, tested through `Tiling(**tiling)`.
 
-    def __init__(self, *, tiling: dict[str, Any], **options: Any) -> None:
+    Args:
+        detector: its class, as in `dict(type="mmdet.FCOS")`. By default it is MMYOLO's. All
+            other arguments are that class's own.
+    """
+
+    def __new__(cls, *, detector: dict[str, Any] | None = None, **options: Any) -> "TiledDetector":
+        if cls is not TiledDetector:  # it is being copied
+            return super().__new__(cls)
+        base: type = YOLODetector
+        if detector is not None:
+            scope = getattr(DefaultScope.get_current_instance(), "scope_name", "mmdet")
+            if (base := registered_class(detector, scope)) is object:
+                raise UserError(f"This detector's type is not registered: {detector.get('type')}.")
+        return super().__new__(_tiled(base))
+
+    def __init__(self, *, tiling: dict[str, Any], detector: Any = None, **options: Any) -> None:
         super().__init__(**options)
         self.tiling = Tiling(**tiling)
-        if not is_dense(self):
-            raise UserError(f"TiledDetector cannot decode a {type(self.bbox_head).__name__}.")
 
     def test_step(self, data: dict[str, Any]) -> list[Any]:
         """The images stay bytes on the host, and only a tile at a time becomes floats."""
-        network, select = DenseNetwork(self), Selection.from_test_cfg(self.test_cfg)
+        select = family_of(self).selection(self)
+        network = network_of(self, select.score_thr)
         for pixels, sample in zip(data["inputs"], data["data_samples"], strict=True):
             image = np.ascontiguousarray(pixels.permute(1, 2, 0).cpu().numpy())
             found = self.tiling.detect(image, network, select)
@@ -42,3 +59,8 @@ class TiledDetector(YOLODetector):
         return data["data_samples"]
 
     val_step = test_step
+
+
+@cache
+def _tiled(base: type) -> type[TiledDetector]:
+    return type(f"Tiled{base.__name__}", (TiledDetector, base), {})

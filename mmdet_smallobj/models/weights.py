@@ -4,12 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
-# A head's output layers, and how many rows of each anchor come before and after its classes.
-_OUTPUTS = {
-    "YOLOv5HeadModule": ("convs_pred", 5, 0),
-    "AerialHeadModule": ("classes", 0, 0),
-    "SSDHead": ("cls_convs", 0, 1),
-}
+from .family import family_of
 
 
 def unfit_tensors(model: nn.Module, weights: dict[str, Tensor]) -> list[str]:
@@ -25,25 +20,21 @@ def carry_classes(
 
     The rows for boxes, objectness, background and classes of the same name are kept.
     """
-    for prefix, module in model.named_modules():
-        if type(module).__name__ not in _OUTPUTS:
+    family = family_of(model)
+    if family.class_layers is None:
+        return
+    layers, before, after = family.class_layers
+    carried = family.carried_classes(old, new)
+    targets, sources = (
+        [*range(-after, before), *(before + names.index(name) for name in carried)]
+        for names in (new, old)
+    )
+    for key, fresh in model.state_dict().items():
+        if not key.startswith(f"{layers}.") or key not in weights or not fresh.ndim:
             continue
-        layers, before, after = _OUTPUTS[type(module).__name__]
-        # YOLOv5 never trains a lone class's score, so that must stay at its first value of 1.
-        lone = layers == "convs_pred" and len(new) == 1
-        shared = [name for name in new if name in old and not lone]
-        for name, fresh in getattr(module, layers).state_dict().items():
-            key = f"{prefix}.{layers}.{name}"
-            anchors, odd = divmod(len(fresh) if fresh.ndim else 1, before + len(new) + after)
-            shape = (anchors * (before + len(old) + after), *fresh.shape[1:])
-            if odd or key not in weights or weights[key].shape != shape:
-                continue
-            rows, saved = (
-                x.cpu().clone().unflatten(0, (anchors, -1)) for x in (fresh, weights[key])
-            )
-            targets, sources = (
-                [*range(-after, before), *(before + names.index(name) for name in shared)]
-                for names in (new, old)
-            )
-            rows[:, targets] = saved[:, sources].to(rows.dtype)
-            weights[key] = rows.flatten(0, 1)
+        anchors, odd = divmod(len(fresh), before + len(new) + after)
+        if odd or weights[key].shape != (anchors * (before + len(old) + after), *fresh.shape[1:]):
+            continue
+        rows, saved = (x.cpu().clone().unflatten(0, (anchors, -1)) for x in (fresh, weights[key]))
+        rows[:, targets] = saved[:, sources].to(rows.dtype)
+        weights[key] = rows.flatten(0, 1)

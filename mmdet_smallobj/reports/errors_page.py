@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..core.counting import count_objects
 from ..core.detections import Detections
 from ..core.drawing import draw
 from ..core.images import read_image
@@ -56,6 +57,7 @@ def write_errors_page(
     labels = {classes[i]: i for i in np.argsort(-sizes, kind="stable").tolist() if sizes[i]}
     parts: list[Part] = [
         Table(summary.TITLES[protocol], ["", *headline], [["%", *headline.values()]]),
+        *([_counting(records, results, classes, thresholds)] if thresholds else []),
         Table("Errors by kind", ["Kind", "Count"], [*errors, ["right", totals["right"]]]),
         _recall_by_size(found, threshold),
         _curves(found, labels, threshold),
@@ -73,6 +75,29 @@ def write_errors_page(
             Gallery("The images with the most errors", pictures, "Click one to enlarge it.")
         )
     write_page(path, title, lead, parts)
+
+
+def _counting(
+    records: Sequence[Record],
+    results: Sequence[Detections],
+    classes: Sequence[str],
+    thresholds: Thresholds,
+) -> Table:
+    objects = diagnose(
+        records, [count_objects(found, thresholds) for found in results], len(classes)
+    )
+    rows: list[list[Cell]] = []
+    for label in (None, *range(len(classes))):
+        tally = objects.tally(len(records), label)
+        name = ["(all)", None] if label is None else [classes[label], thresholds.values[label]]
+        shares = [tally.precision, tally.recall, tally.f1, tally.total_error, tally.median_error]
+        if tally.objects.any():
+            totals = [int(tally.objects.sum()), int(tally.found.sum())]
+            rows.append([*name, *totals, *(100 * float(share) for share in shares)])
+    header = ["Class", "Threshold", "Objects", "Counted", "Precision", "Recall", "F1"]
+    header += ["Total's error, %", "An image's median error, %"]
+    note = f"What `predict` gives, with one box an object. The thresholds are {thresholds.origin}."
+    return Table("Counts at the model's thresholds", header, rows, note)
 
 
 def _recall_by_size(found: Diagnosis, threshold: float) -> Table:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 from tabulate import tabulate
 
+from ..core.text import inert
+
 Cell = str | int | float | None
 _LATEX = {"±": r"$\pm$", "−": "$-$", "×": r"$\times$", "²": "$^2$", "α": r"$\alpha$", "|": "$|$"}
 
@@ -19,8 +21,7 @@ def _shown(cell: Cell) -> str:
 
 
 def _inert(cell: Cell) -> Cell:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{cell}" if isinstance(cell, str) and re.match(r"\s*[-=+@]", cell) else cell
+    return inert(cell) if isinstance(cell, str) else cell
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ train_cfg = dict(val_interval=6)
 train_dataloader = dict(
     batch_size=4,
     dataset=dict(
+        split="trainval",
         indices=32,
         pipeline=[  # no augmentation
             dict(type="LoadImageFromFile"),

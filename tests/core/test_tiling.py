@@ -1,5 +1,7 @@
 """Seams, with a stand-in network that reports each patch of one value as it sees it."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -91,15 +93,28 @@ def test_few_pixels_are_spent_twice(size, most):
     assert (windows[:, 2:] - windows[:, :2]).prod(1).sum() / np.prod(size) < most
 
 
-def test_the_limit_on_detections_grows_with_the_area():
+@pytest.mark.parametrize(
+    "side, score, threshold, count",
+    [
+        (1024, 0.1, 0.01, 500),
+        (4096, 0.1, 0.01, 8000),
+        (1024, 0.5, 0.01, 1024),
+        (1024, 0.1, 0.09, 1024),
+    ],
+)
+def test_only_a_tests_weak_guesses_are_limited(side, score, threshold, count):
     def crowd(images):
         corners = np.mgrid[8 : images.shape[2] - 8 : 32, 8 : images.shape[1] - 8 : 32]
         corners = corners.reshape(2, -1).T.astype(np.float32)
-        return np.hstack([corners, corners + 8])[None], np.full((1, len(corners), 1), 0.5, "f")
+        return np.hstack([corners, corners + 8])[None], np.full((1, len(corners), 1), score, "f")
 
-    for side, count in ((1024, 500), (4096, 8000)):
-        found = Tiling(crop=256).detect(np.zeros((side, side, 3), np.uint8), crowd, SELECT)
-        assert len(found) == count
+    image, select = np.zeros((side, side, 3), np.uint8), replace(SELECT, score_thr=threshold)
+    assert len(Tiling(crop=256).detect(image, crowd, select)) == count
+
+
+@pytest.mark.parametrize("side", [128, 144, 148, 400])
+def test_an_object_larger_than_a_crop_is_found_in_an_image_of_any_size(side):
+    assert detect([[8, 8, 120, 80]], (side, side)) == [[8, 8, 120, 80]]
 
 
 def test_zoom_is_undone():
@@ -116,11 +131,11 @@ def test_selection_is_torchvisions_nms_on_all_candidates(seed):
     rng = np.random.default_rng(seed)
     corners = rng.uniform(0, rng.choice([15, 60, 400]), (1500, 2))
     boxes = np.hstack([corners, corners + rng.uniform(20, 40, (1500, 2))]).astype(np.float32)
-    scores = (rng.permutation(4500).reshape(-1, 3) / 4500).astype(np.float32)  # with no ties
+    scores = (rng.permutation(4500).reshape(-1, 3) / 45000).astype(np.float32)  # with no ties
     multi_label = bool(seed % 2)
-    found = Selection(0.2, 0.5, 3000, 40, multi_label)(boxes, scores)
+    found = Selection(0.02, 0.5, 3000, 40, multi_label)(boxes, scores)
 
-    eligible = (scores > 0.2) & (multi_label | (scores == scores.max(1, keepdims=True)))
+    eligible = (scores > 0.02) & (multi_label | (scores == scores.max(1, keepdims=True)))
     rows, labels = np.nonzero(eligible)
     best = np.argsort(-scores[rows, labels])[:3000]
     rows, labels = rows[best], labels[best]

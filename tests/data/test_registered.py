@@ -50,7 +50,7 @@ def test_every_tile_of_a_mosaic_is_painted(messy):
 def test_testing_leaves_the_image_and_labels_alone(messy):
     sample = DATASETS.build({**messy, "pipeline": LOAD, "test_mode": True})[0]
     assert (sample["img"][..., 2] == 255).all()
-    assert len(sample["record"]["boxes"]) == 5
+    assert len(sample["record"].boxes) == 5
 
 
 def test_voc_learns_from_difficult_objects(devkit):

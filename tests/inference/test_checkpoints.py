@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from mmdet_smallobj import Detector, UserError
+from mmdet_smallobj.formats.dataset import read_split
 from mmdet_smallobj.inference.folding import fold_batch_norms
 from mmdet_smallobj.inference.torch_backend import PipelineBackend
 from mmdet_smallobj.models import RFPN, MANetNeck
@@ -44,6 +45,7 @@ def edited(trained, tmp_path, edit):
         ("neck", {"type": "mmdet.CameraMotionCompensation", "warp_mode": "1 / 0"}),
         ("neck", {"type": "mmdet.KnowledgeDistillationSingleStageDetector"}),
         ("neck", {"type": "RandomResize", "resize_type": "subprocess.Popen"}),
+        ("neck", {"type": "mmdet.LAD", "teacher_ckpt": "weights.pth"}),
         ("neck", {"_scope_": "this"}),
         ("test_cfg", {"nms": {"type": "1 / 0"}}),
     ],
@@ -57,7 +59,7 @@ def test_a_stored_config_cannot_run_code(trained, tmp_path, part, settings):
 @pytest.mark.parametrize(
     "edit, message",
     [
-        (lambda content: content.update(format_version=2), "Upgrade"),
+        (lambda content: content.update(format_version=3), "Upgrade"),
         (lambda content: content.pop("inference"), "--config"),
         (lambda content: content["state_dict"].popitem(), "does not fit"),
     ],
@@ -94,7 +96,17 @@ def test_folding_batch_norms_keeps_the_outputs(build):
 def test_another_pipeline_is_run_as_its_config_says(detector, trained, photo, tmp_path):
     def pad_only(content):
         content["inference"]["pipeline"][1:3] = [{"type": "mmdet.Resize", "scale_factor": 1.0}]
+        del content["description"]
 
     other = Detector(edited(trained, tmp_path, pad_only), score_thr=0.05)
     assert isinstance(other.backend, PipelineBackend)
     assert other(photo).boxes == pytest.approx(detector(photo).boxes, abs=0.01)
+
+
+def test_thresholds_from_validation_travel_with_the_best_weights(trained, scenes):
+    best, last = (Detector(trained / name) for name in ("best.pth", "epoch_12.pth"))
+    sources = [d.backend.description.thresholds.source for d in (best, last)]
+    assert sources == ["validation", "default"]
+    records = read_split(scenes, "val")
+    counted = sum(len(best(record.image)) for record in records)
+    assert counted == pytest.approx(sum(len(record.labels) for record in records), rel=0.12)

@@ -1,5 +1,6 @@
 import json
 import lzma
+import shutil
 import subprocess
 import sys
 
@@ -12,6 +13,7 @@ from mmengine import DefaultScope
 from mmengine.registry import MODELS
 
 from mmdet_smallobj import Detector, UserError
+from mmdet_smallobj.api.export import export
 from mmdet_smallobj.cli import main
 from mmdet_smallobj.engine.config import read_config, resolve
 from mmdet_smallobj.inference import export as exporting
@@ -46,13 +48,13 @@ def untrained(name, settings, folder):
 )
 def test_each_family_agrees_with_torch_in_another_runtime_too(name, settings, tmp_path):
     weights, config = untrained(name, settings, tmp_path)
-    exporting.export(weights, tmp_path / "m.onnx", config)
+    export(weights, tmp_path / "m.onnx", config=config)
     model = onnx.load(tmp_path / "m.onnx")
     assert {node.domain for node in model.graph.node} == {""} and not model.functions
     assert str(REPO).encode() not in (tmp_path / "m.onnx").read_bytes()
 
     source = Detector(weights, config, device="cpu").backend
-    assert Detector(tmp_path / "m.onnx").backend.framing == source.framing
+    assert Detector(tmp_path / "m.onnx").backend.description == source.description
     session = runtimes.onnxruntime().InferenceSession(tmp_path / "m.onnx")
     shapes = [(1, 300, 300), (3, 300, 300)] if "voc" in name else [(1, 32, 64), (3, 288, 160)]
     for shape in shapes:
@@ -67,7 +69,7 @@ def exported(trained, scenes, tmp_path_factory):
     """Also the report of an int8 export beside it."""
     folder = tmp_path_factory.mktemp("exported")
     assert main(["export", str(trained / "best.pth"), "--out", str(folder / "m.onnx")]) == 0
-    report = exporting.export(trained / "best.pth", folder / "int8.onnx", int8_data=scenes)
+    report = export(trained / "best.pth", folder / "int8.onnx", int8=True, data=scenes).report
     return folder / "m.onnx", report
 
 
@@ -108,15 +110,30 @@ def test_a_wrong_export_replaces_nothing(trained, exported, tmp_path, monkeypatc
     kernel = next(t for t in model.graph.initializer if len(t.dims) == 4)
     kernel.CopyFrom(onnx.numpy_helper.from_array(-onnx.numpy_helper.to_array(kernel), kernel.name))
     monkeypatch.setattr(exporting, "_trace", lambda backend: model)
-    (tmp_path / "m.onnx").write_text("earlier")
+    shutil.copy(exported[0], tmp_path)
     with pytest.raises(UserError, match="differs from torch"):
-        exporting.export(trained / "best.pth", tmp_path / "m.onnx")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+        export(trained / "best.pth", tmp_path / "m.onnx")
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [exported[0].read_bytes()]
+
+
+def test_only_an_unedited_export_is_replaced(trained, exported, tmp_path):
+    edited = onnx.load(exported[0])
+    edited.graph.node[0].name = "mine"
+    for content in (b"a note", edited.SerializeToString()):
+        (tmp_path / "m.onnx").write_bytes(content)
+        with pytest.raises(UserError, match="not replaced"):
+            export(trained / "best.pth", tmp_path / "m.onnx")
+        assert (tmp_path / "m.onnx").read_bytes() == content
+    shutil.copy(exported[0].with_name("int8.onnx"), tmp_path / "m.onnx")
+    assert (
+        export(trained / "best.pth", tmp_path / "m.onnx").path.read_bytes()
+        == exported[0].read_bytes()
+    )
 
 
 @pytest.mark.parametrize(
     "metadata, message",
-    [({}, "not a whole file"), ({"mmdet_smallobj": '{"format_version": 2}'}, "Upgrade")],
+    [({}, "not a whole file"), ({"mmdet_smallobj": '{"format_version": 3}'}, "Upgrade")],
 )
 def test_another_file_says_why_it_cannot_be_used(exported, tmp_path, metadata, message):
     model = onnx.load(exported[0])

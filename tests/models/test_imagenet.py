@@ -1,7 +1,4 @@
-import json
-
 import pytest
-import safetensors.torch
 import torch
 import torchvision
 from mmdet.models import SSDVGG, DetDataPreprocessor, ResNet
@@ -20,18 +17,16 @@ def classifier():
 
 
 @pytest.fixture
-def hub(monkeypatch, tmp_path, classifier):
+def hub(monkeypatch, classifier):
     """A stand-in for huggingface.co that has one model."""
 
-    def download(name, file):
-        if name != "timm/resnet18.x":
+    def create_model(name, pretrained):
+        if name != "hf-hub:timm/resnet18.x":
             raise FileNotFoundError(name)
-        return tmp_path / file
+        classifier.pretrained_cfg = {"mean": [0.5] * 3, "std": [0.5] * 3}
+        return classifier
 
-    safetensors.torch.save_file(classifier.state_dict(), tmp_path / "model.safetensors")
-    stated = {"pretrained_cfg": {"mean": [0.5] * 3, "std": [0.5] * 3}}
-    (tmp_path / "config.json").write_text(json.dumps(stated))
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    monkeypatch.setattr("timm.create_model", create_model)
 
 
 def saved(tmp_path, weights):

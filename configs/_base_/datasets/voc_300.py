@@ -1,4 +1,4 @@
-# VOC07+12 trainval with SSD's augmentation, tested on VOC07.
+# VOC07+12 trainval with SSD's augmentation, validated on a fifth of that, and tested on VOC07.
 # Names that start with two underscores stay out of the config.
 __load = [dict(type="LoadImageBGR"), dict(type="LoadAnnotations", with_bbox=True)]
 __resize = dict(type="Resize", scale=(300, 300), keep_ratio=False)
@@ -12,7 +12,7 @@ train_dataloader = dict(
     dataset=dict(
         type="VOCDevkitDataset",
         data_root="data/VOCdevkit",
-        split="trainval",
+        split="trainval:kept-by-name",
         pipeline=[
             *__load,
             dict(type="Expand", mean=(123.675, 116.28, 103.53), to_rgb=True, ratio_range=(1, 4)),
@@ -24,19 +24,21 @@ train_dataloader = dict(
         ],
     ),
 )
-val_dataloader = dict(
-    batch_size=8,
-    num_workers=2,
-    sampler=dict(type="DefaultSampler", shuffle=False),
-    dataset=dict(
-        type="VOCDevkitDataset",
-        data_root="data/VOCdevkit",
-        split="test",
-        test_mode=True,
-        pipeline=[__load[0], __resize, __load[1], dict(type="PackDetInputs")],
-    ),
+val_dataloader, test_dataloader = (
+    dict(
+        batch_size=8,
+        num_workers=2,
+        sampler=dict(type="DefaultSampler", shuffle=False),
+        dataset=dict(
+            type="VOCDevkitDataset",
+            data_root="data/VOCdevkit",
+            split=split,
+            test_mode=True,
+            pipeline=[__load[0], __resize, __load[1], dict(type="PackDetInputs")],
+        ),
+    )
+    for split in ("trainval:held-out-by-name", "test")
 )
-test_dataloader = val_dataloader
 val_evaluator = dict(type="VOC07Metric")
 test_evaluator = val_evaluator
 

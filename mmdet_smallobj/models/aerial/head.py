@@ -13,6 +13,7 @@ from mmyolo.models.utils import make_divisible
 from torch import Tensor, nn
 
 from ...ops.assign import assign_nearby, nearby_cells
+from ..family import flatten_levels
 
 _FIRST_SIDE = 2.5  # of the boxes that an untrained head predicts, in cells
 
@@ -45,11 +46,6 @@ class AerialHeadModule(BaseModule):
     def forward(self, levels: Sequence[Tensor]) -> tuple[list[Tensor], list[Tensor]]:
         logits = [conv(x) for conv, x in zip(self.classes, levels, strict=True)]
         return logits, [conv(x) for conv, x in zip(self.boxes, levels, strict=True)]
-
-
-def flatten_levels(maps: Sequence[Tensor], width: int) -> Tensor:
-    """Each level's (B, A·width, H, W) to one (B, N, width), in the order of mmdet's priors."""
-    return torch.cat([x.permute(0, 2, 3, 1).reshape(x.shape[0], -1, width) for x in maps], 1)
 
 
 class CellBoxCoder(YOLOXBBoxCoder):

@@ -9,7 +9,7 @@ from mmyolo.models import YOLOv5PAFPN
 from mmyolo.models.utils import make_divisible
 from torch import Tensor
 
-from ..layers import yolo_conv
+from ..layers import yolo_conv, yolo_widths
 
 
 @MODELS.register_module()
@@ -26,6 +26,11 @@ class AerialNeck(YOLOv5PAFPN):
         c3 = make_divisible(self.in_channels[0], self.widen_factor)
         self.lateral3 = yolo_conv(c3, c3 // 2)
         self.out2 = yolo_conv(c3 // 2, c3 // 2, 3)
+
+    @staticmethod
+    def input_widths(neck: dict[str, Any]) -> list[int]:
+        widths = yolo_widths(neck["in_channels"], neck)
+        return [widths[0] // 2, *widths]
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
         b2, b3, b4, b5 = inputs

@@ -1,6 +1,5 @@
 """Loads ImageNet classifiers into SSD's backbones: whole, or not at all."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from torch import Tensor, nn
 
 from ...compat import safe_load
 from ...errors import UserError
+from ..backbones import downloading
 from ..weights import unfit_tensors
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/[\w.-]+(?<!\.pth)(?<!\.pt)(?<!\.bin)(?<!\.safetensors)")
@@ -19,13 +19,13 @@ _CAFFE = (123.675, 116.28, 103.53), (1.0, 1.0, 1.0)
 
 def load_imagenet_weights(backbone: nn.Module, source: str, preprocessor: Any) -> None:
     """Fill every tensor of `backbone` from a timm name or a file, and check the input scaling."""
-    path, normalisation = Path(source), None
-    if _HUB_NAME.fullmatch(source) and not path.exists():
-        path, normalisation = _download(source)
-    checkpoint = safe_load.load(path)
-    weights = checkpoint.get("state_dict", checkpoint)
-    weights = {re.sub(r"^(module\.)?(backbone\.)?", "", k): v for k, v in weights.items()}
-    normalisation = normalisation or (_CAFFE if _is_caffe(weights) else _IMAGENET)
+    if _HUB_NAME.fullmatch(source) and not Path(source).exists():
+        weights, normalisation = _from_timm(source)
+    else:
+        checkpoint = safe_load.load(source)
+        named = checkpoint.get("state_dict", checkpoint).items()
+        weights = {re.sub(r"^(module\.)?(backbone\.)?", "", k): v for k, v in named}
+        normalisation = _CAFFE if _is_caffe(weights) else _IMAGENET
     weights |= _vgg_classifier_as_convolutions(weights)
 
     wanted = {k for k, v in backbone.state_dict().items() if v.ndim}
@@ -42,20 +42,14 @@ def load_imagenet_weights(backbone: nn.Module, source: str, preprocessor: Any) -
     backbone.load_state_dict({k: weights[k] for k in wanted}, strict=False)
 
 
-def _download(name: str) -> tuple[Path, Any]:
-    from huggingface_hub import hf_hub_download
+def _from_timm(name: str) -> tuple[dict[str, Tensor], Any]:
+    import timm
 
-    try:
-        config = json.loads(Path(hf_hub_download(name, "config.json")).read_bytes())
-        path = Path(hf_hub_download(name, "model.safetensors"))
-    except Exception as error:  # the hub's and its HTTP client's errors share no base class
-        raise UserError(
-            f"Could not get {name} from huggingface.co ({type(error).__name__}). Name a file "
-            "with `--cfg-options model.pretrained=FILE`, or start from scratch with "
-            "`model.pretrained=None`."
-        ) from error
-    stated = config.get("pretrained_cfg")
-    return path, stated and [[round(255 * v, 3) for v in stated[key]] for key in ("mean", "std")]
+    cure = "Name a file with `--cfg-options model.pretrained=FILE`, or set model.pretrained=None."
+    with downloading(name, cure):
+        classifier: Any = timm.create_model(f"hf-hub:{name}", pretrained=True)
+    stated = [classifier.pretrained_cfg[key] for key in ("mean", "std")]
+    return classifier.state_dict(), [[round(255 * v, 3) for v in values] for values in stated]
 
 
 def _is_caffe(weights: dict[str, Tensor]) -> bool:

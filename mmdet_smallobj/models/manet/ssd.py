@@ -1,13 +1,16 @@
 """mmdet's SSD, with its levels, anchors and head widths derived from the input size."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from mmdet.models import SingleStageDetector
+from mmdet.models import SingleStageDetector, SSDHead
 from mmengine import ConfigDict
 from mmengine.registry import MODELS
 from torch import Tensor
 
 from ...errors import UserError
+from ..family import ClassLayers, for_heads
+from ..stock.single_stage import SingleStageFamily
 from .imagenet import load_imagenet_weights
 
 
@@ -84,3 +87,20 @@ class SSD(SingleStageDetector):
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
         levels = super().extract_feat(batch_inputs)
         return levels if self.fusion is None else self.fusion(levels)
+
+
+@for_heads(SSDHead)
+class SSDFamily(SingleStageFamily):
+    threshold = 0.3
+    class_layers = ClassLayers("bbox_head.cls_convs", rows_after=1)
+    size_multiple = 1
+    takes_any_size = False
+
+    def set_input_size(self, model: Any, size: int, ratio: float) -> None:
+        if "input_size" not in model:
+            raise UserError("`input_size` cannot move this SSD's anchors. Inherit one of our SSDs.")
+        model.input_size = size
+
+    def decode(self, head: Any, outputs: Sequence[Any], images: Tensor) -> tuple[Tensor, Tensor]:
+        boxes, scores = super().decode(head, outputs, images)
+        return boxes.clamp(0, int(images.shape[2])), scores

@@ -12,8 +12,10 @@ from mmyolo.models.utils import make_divisible
 from torch import Tensor, nn
 
 from ...errors import UserError
-from ..layers import YOLO_ACT, YOLO_NORM, yolo_conv
+from ..layers import YOLO_ACT, YOLO_NORM, yolo_conv, yolo_widths
 from .cem import build_context
+
+_STOCK_WIDTHS = (256, 512, 1024)
 
 
 class WeightedFusion(nn.Module):
@@ -59,7 +61,7 @@ class RFPN(BaseModule):
 
     def __init__(
         self,
-        in_channels: Sequence[int] = (256, 512, 1024),
+        in_channels: Sequence[int] = _STOCK_WIDTHS,
         widen_factor: float = 1.0,
         node: str = "separable",
         cem: dict[str, Any] | None = None,
@@ -75,6 +77,10 @@ class RFPN(BaseModule):
         self.out4 = _node(node, 3, c4, c4)
         self.down4 = yolo_conv(c4, c4, 3, stride=2)
         self.out5 = _node(node, 2, c4, c5)
+
+    @staticmethod
+    def input_widths(neck: dict[str, Any]) -> list[int]:
+        return yolo_widths(neck.get("in_channels", _STOCK_WIDTHS), neck)
 
     def init_weights(self) -> None:
         """torch's own initialisation, as in the stock neck, so that the ablation is fair."""

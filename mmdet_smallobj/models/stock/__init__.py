@@ -1,0 +1,1 @@
+"""The families of MMYOLO's and MMDetection's own heads."""

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 from mmengine import Config, DefaultScope
-from mmengine.runner import CheckpointLoader
 from torch import Tensor, nn
 
+from ..compat import safe_load
 from ..core.config_tree import innermost_dataset
 from ..core.description import Description
 from ..core.migrations import CHECKPOINT_VERSION, migrate_checkpoint
@@ -20,6 +20,7 @@ from ..errors import UserError
 from ..files import replacing
 from ..models.rfpn_csma.csma import undo_shuffles
 from ..models.weights import unfit_tensors
+from ..weights.shipped import shipped_model
 from .describe import describe
 
 
@@ -91,8 +92,9 @@ def save(checkpoint: dict[str, Any], path: Path) -> None:
 
 
 def load(source: str | Path, map_location: Any = "cpu") -> dict[str, Any]:
-    """Open ours, a stock checkpoint or bare weights. The weights end up under `state_dict`."""
-    checkpoint = CheckpointLoader.load_checkpoint(str(source), map_location, logger="silent")
+    """Open ours, a shipped model, a stock checkpoint or bare weights, as a `state_dict`."""
+    shipped = shipped_model(source)
+    checkpoint = safe_load.load(shipped.path if shipped else source, map_location)
     migrate_checkpoint(checkpoint, source)
     if "state_dict" not in checkpoint:
         checkpoint = {"state_dict": checkpoint}

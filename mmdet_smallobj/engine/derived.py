@@ -11,6 +11,7 @@ from ..errors import UserError
 from ..models.backbones import follow_backbone, preprocessing_of
 from ..models.family import family_in
 from ..models.rfpn_csma.windows import scale_windows
+from ..weights import coco
 from .crop_settings import follow_crops, set_crops
 from .data_settings import DATA_SETTINGS, apply_data_settings
 
@@ -33,6 +34,8 @@ def resolve(cfg: Config) -> Config:
     apply_data_settings(cfg)
     follow_crops(cfg)
     follow_backbone(cfg)
+    if cfg.get("load_from") == coco.NAME:
+        cfg.load_from = str(coco.download(coco.address(cfg.model.get("backbone", {}))))
     for node in nodes([cfg.get(f"{stage}_dataloader") for stage in ("train", "val", "test")]):
         # mmengine stamps a base's package on it, and then passes that to the function.
         node.get("collate_fn", {}).pop("_scope_", None)

@@ -1,0 +1,42 @@
+"""The trained models in this package. Each has a card in docs/models.md."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..formats import visdrone
+
+
+@dataclass(frozen=True)
+class ShippedModel:
+    """A model that was trained from scratch, so that its terms are its data's alone."""
+
+    name: str
+    classes: tuple[str, ...]
+    data: str
+    score: str
+    licence: str
+    sha256: str
+
+    @property
+    def path(self) -> Path:
+        return Path(__file__).with_name(f"{self.name}.pth")
+
+
+SHIPPED = {
+    model.name: model
+    for model in [
+        ShippedModel(
+            name="visdrone_n",
+            classes=visdrone.CLASSES,
+            data="1,220 drone photos of VisDrone2019-DET, by the AISKYEYE team, Tianjin University",
+            score="AP, by VisDrone's protocol on 90 of its validation images",
+            licence="CC BY-NC-SA 3.0: non-commercial use only",
+            sha256="",
+        ),
+    ]
+}
+
+
+def shipped_model(source: str | Path) -> ShippedModel | None:
+    """The model that `source` names, unless that is a file of the user's."""
+    return None if Path(source).is_file() else SHIPPED.get(str(source))

@@ -10,7 +10,8 @@ from .detections import Detections
 from .images import PADDING_GREY
 from .selection import Selection
 
-# (B, H, W, 3) BGR bytes to (B, N, 4) boxes and (B, N, C) scores.
+# (B, H, W, 3) BGR bytes to each image's (N, 4) boxes and (N, C) scores. One that gains from a B
+# above 1 says how many it wants, as its `batch`.
 Network = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 STRIDE = 32  # a YOLO's input is a whole number of its coarsest cells
 

@@ -106,7 +106,7 @@ class Selection:
     def __call__(self, boxes: np.ndarray, scores: np.ndarray, areas: float = 1) -> Detections:
         """Select from (N, 4) boxes and (N, C) scores, with the limits of that many images."""
         if not self.multi_label:
-            scores = scores * (scores == scores.max(1, keepdims=True))
+            scores = scores * (scores == scores.max(1, keepdims=True, initial=0))
         places = np.flatnonzero(scores > self.score_thr)
         values = scores.ravel()[places]
         limit, unlimited = int(self.max_per_img * areas), self._unlimited(values)

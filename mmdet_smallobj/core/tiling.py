@@ -16,7 +16,8 @@ import numpy as np
 from ..errors import UserError
 from .boxes import longest_side
 from .detections import Detections
-from .framing import STRIDE, Network, pad, rescale, resize, size_wh
+from .framing import STRIDE, Network, rescale, resize, size_wh
+from .images import PADDING_GREY
 from .selection import Selection, suppress
 
 _EDGE = 3  # a box this near an inner edge, in pixels, counts as cut
@@ -95,10 +96,10 @@ class Tiling:
         xs, ys = _spans(width, columns, self.overlap), _spans(height, rows, self.overlap)
         return [Tile(*np.stack([x, y], axis=2).reshape(3, 4)) for y in ys for x in xs]
 
-    def prepare(self, image: np.ndarray) -> tuple[np.ndarray]:
+    def prepare(self, image: np.ndarray) -> tuple[np.ndarray, ...]:
         """One input like those that `detect` gives the network."""
         zoomed = resize(image, self.zoom)
-        return (_cut(zoomed, self.tiles(*size_wh(zoomed))[0]),)
+        return tuple(_cut(zoomed, self.tiles(*size_wh(zoomed))[:1]))
 
     def detect(self, image: np.ndarray, network: Network, select: Selection) -> Detections:
         zoomed = resize(image, self.zoom)
@@ -133,18 +134,26 @@ class Tiling:
     def _each(
         self, image: np.ndarray, tiles: list[Tile], network: Network, select: Selection
     ) -> Iterator[Detections]:
-        for tile in tiles:
-            inputs = _cut(image, tile)
-            (boxes,), (scores,) = network(inputs[None])
+        batch = getattr(network, "batch", 1)
+        groups = (tiles[start : start + batch] for start in range(0, len(tiles), batch))
+        outputs = (network(_cut(image, group)) for group in groups)
+        each = (pair for output in outputs for pair in zip(*output, strict=True))
+        for tile, (boxes, scores) in zip(tiles, each, strict=True):
             boxes = boxes + np.tile(tile.window[:2], 2).astype(np.float32)
             if len(tiles) > 1:
                 centres = np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2)
                 own = _within(boxes, tile.uncut) & _within(centres, tile.core)
                 boxes, scores = boxes[own], scores[own]
-            yield select(boxes, scores, max(size_wh(inputs).prod() / self.zoom**2 / _MEGAPIXEL, 1))
+            pixels = (tile.window[2:] - tile.window[:2]).prod() / self.zoom**2
+            yield select(boxes, scores, max(pixels / _MEGAPIXEL, 1))
 
 
-def _cut(image: np.ndarray, tile: Tile) -> np.ndarray:
-    x1, y1, x2, y2 = tile.window.astype(int)
-    part = image[y1:y2, x1:x2]
-    return pad(part, np.zeros(2, int), (x2 - x1, y2 - y1) - size_wh(part))
+def _cut(image: np.ndarray, tiles: list[Tile]) -> np.ndarray:
+    """Tiles of one size as a batch, padded where they pass the image's edge."""
+    windows = np.array([tile.window for tile in tiles], int)
+    width, height = windows[0, 2:] - windows[0, :2]
+    batch = np.full((len(tiles), height, width, 3), PADDING_GREY, np.uint8)
+    for inputs, (x1, y1, x2, y2) in zip(batch, windows, strict=True):
+        part = image[y1:y2, x1:x2]
+        inputs[: part.shape[0], : part.shape[1]] = part
+    return batch

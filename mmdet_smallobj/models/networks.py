@@ -1,6 +1,7 @@
 """Any detector as one function from BGR bytes to boxes and scores."""
 
 import sys
+from contextlib import nullcontext
 from threading import Lock
 from typing import Any
 
@@ -13,6 +14,8 @@ from ..core.detections import Detections
 from ..core.framing import Network
 from .family import DenseFamily, family_of
 
+_GPU_BATCH = 4  # tiles, of up to 2 megapixels each
+
 
 class DenseModule(nn.Module):
     """(B, H, W, 3) BGR bytes to (B, N, 4) boxes and (B, N, C) scores. This is what ONNX stores."""
@@ -24,25 +27,38 @@ class DenseModule(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         preprocessor, head = self.model.data_preprocessor, self.model.bbox_head
-        x = (images.flip(3) if preprocessor._channel_conversion else images).permute(0, 3, 1, 2)
+        x = images.float().permute(0, 3, 1, 2)  # TensorRT takes bytes only as a cast's input
+        x = x.flip(1) if preprocessor._channel_conversion else x
         x = (x - preprocessor.mean) / preprocessor.std if preprocessor._enable_normalize else x
         if next(self.model.parameters()).is_contiguous():
             x = x.contiguous()  # the model is not channels-last, and its modules may rely on that
-        return self.family.decode(head, head(self.model.extract_feat(x.float())), x)
+        with torch.autocast("cuda") if x.is_cuda else nullcontext():
+            outputs = head(self.model.extract_feat(x))
+        # 16 bits cannot hold a box's place to a pixel.
+        return self.family.decode(head, [[y.float() for y in maps] for maps in outputs], x)
 
 
 class DenseNetwork:
-    """A `DenseModule` on arrays. Calls from several threads take turns."""
+    """A `DenseModule` on arrays. Calls from several threads take turns.
 
-    def __init__(self, model: Any, family: DenseFamily) -> None:
-        self.module, self._turn = DenseModule(model, family), Lock()
+    On a GPU it takes several tiles at once, and copies back only the rows above `score_thr`.
+    """
+
+    def __init__(self, model: Any, family: DenseFamily, score_thr: float) -> None:
+        self.module, self.score_thr, self._turn = DenseModule(model, family), score_thr, Lock()
+        self.device = model.data_preprocessor.device
+        self.batch = _GPU_BATCH if self.device.type == "cuda" else 1
 
     @torch.inference_mode()
-    def __call__(self, images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        inputs = torch.from_numpy(images).to(self.module.model.data_preprocessor.device)
+    def __call__(self, images: np.ndarray) -> tuple[Any, Any]:
         with self._turn:
-            boxes, scores = self.module(inputs)
-        return boxes.float().cpu().numpy(), scores.float().cpu().numpy()
+            boxes, scores = self.module(torch.from_numpy(images).to(self.device))
+        if self.device.type == "cpu":
+            return boxes.numpy(), scores.numpy()
+        image, row = (scores.amax(2) > self.score_thr).nonzero(as_tuple=True)
+        table = torch.column_stack([image, boxes[image, row], scores[image, row]]).cpu().numpy()
+        tables = np.split(table, np.searchsorted(table[:, 0], range(1, len(images))))
+        return [rows[:, 1:5] for rows in tables], [rows[:, 5:] for rows in tables]
 
 
 class PredictingNetwork:
@@ -83,5 +99,5 @@ def network_of(model: nn.Module, score_thr: float) -> Network:
     """Scores up to `score_thr` may be left out."""
     family = family_of(model)
     if isinstance(family, DenseFamily):
-        return DenseNetwork(model, family)
+        return DenseNetwork(model, family, score_thr)
     return PredictingNetwork(model, score_thr)

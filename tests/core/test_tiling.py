@@ -28,7 +28,7 @@ def network(images):
     return boxes, 0.5 + boxes[..., :1] / 1e4
 
 
-def detect(boxes, size_wh=(608, 352), tiling=TILING):
+def detect(boxes, size_wh=(608, 352), tiling=TILING, network=network):
     image = np.zeros((*size_wh[::-1], 3), np.uint8)
     for value, (x1, y1, x2, y2) in enumerate(boxes, start=1):
         image[y1:y2, x1:x2] = (value, 255, 0)
@@ -115,6 +115,18 @@ def test_only_a_tests_weak_guesses_are_limited(side, score, threshold, count):
 @pytest.mark.parametrize("side", [128, 144, 148, 400])
 def test_an_object_larger_than_a_crop_is_found_in_an_image_of_any_size(side):
     assert detect([[8, 8, 120, 80]], (side, side)) == [[8, 8, 120, 80]]
+
+
+def test_tiles_in_batches_give_what_they_give_alone():
+    def batched(images):
+        sizes.append(len(images))
+        outputs = [network(image[None]) for image in images]
+        return [boxes[0] for boxes, _ in outputs], [scores[0] for _, scores in outputs]
+
+    batched.batch, sizes = 4, []
+    boxes = [[x, x // 2, x + 20, x // 2 + 12] for x in range(10, 860, 50)]
+    assert detect(boxes, (896, 608), network=batched) == boxes
+    assert sizes[:2] == [4, 2]
 
 
 def test_zoom_is_undone():

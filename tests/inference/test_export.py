@@ -51,6 +51,8 @@ def test_each_family_agrees_with_torch_in_another_runtime_too(name, settings, tm
     export(weights, tmp_path / "m.onnx", config=config)
     model = onnx.load(tmp_path / "m.onnx")
     assert {node.domain for node in model.graph.node} == {""} and not model.functions
+    (first,) = [node for node in model.graph.node if "images" in node.input]
+    assert first.op_type == "Cast"  # TensorRT takes bytes nowhere else
     assert str(REPO).encode() not in (tmp_path / "m.onnx").read_bytes()
 
     source = Detector(weights, config, device="cpu").backend

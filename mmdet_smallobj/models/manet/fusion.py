@@ -41,7 +41,9 @@ class Values(nn.Module):
 
 
 def _pointwise(x: Tensor, kernel: Tensor, bias: Tensor | None = None) -> Tensor:
-    """A 1×1 convolution. At these widths a matrix product is faster, above all backward."""
+    """A 1×1 convolution. On a CPU a matrix product is faster at these widths."""
+    if x.is_cuda:  # where torch gives TF32 to convolutions, but not to matrix products
+        return F.conv2d(x, kernel.flatten(1)[..., None, None], bias)
     return F.linear(x.permute(0, 2, 3, 1), kernel.flatten(1), bias).permute(0, 3, 1, 2)
 
 

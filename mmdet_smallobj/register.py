@@ -8,6 +8,7 @@ from . import compat, models
 from .data import crops, dataset, mosaic, packing, sampler, transforms
 from .engine import best, loop, muon, optimizer, precision, runner, schedule
 from .evaluation import metrics
+from .models.aerial import losses
 
 __all__ = [
     "best",
@@ -15,6 +16,7 @@ __all__ = [
     "crops",
     "dataset",
     "loop",
+    "losses",
     "metrics",
     "models",
     "mosaic",

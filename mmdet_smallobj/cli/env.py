@@ -13,6 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from ..compat import mmcv_ops
+    from ..engine.devices import gpu_problem
 
     torch = import_module("torch")
     packages = ("torch", "torchvision", "numpy", "cv2", "mmengine", "mmcv", "mmdet", "mmyolo")
@@ -20,8 +21,11 @@ def run(args: argparse.Namespace) -> None:
     rows |= {name: import_module(name).__version__ for name in packages}
     rows["mmcv"] += " (compiled)" if mmcv_ops.COMPILED else " (lite)"
     rows["cpu"] = f"{platform.machine()}, {torch.get_num_threads()} threads"
-    gpus = [torch.cuda.get_device_name(i) for i in range(torch.cuda.device_count())]
-    rows["gpus"] = ", ".join(gpus) or "none"
+    problem = gpu_problem()
+    count = torch.cuda.device_count() if torch.cuda.is_available() and not problem else 0
+    gpus = [torch.cuda.get_device_name(index) for index in range(count)]
+    apple = "Apple's (mps)" if torch.backends.mps.is_available() else None
+    rows["gpus"] = problem or ", ".join(gpus) or apple or "none"
     rows["distributed backend"] = "nccl" if gpus else "gloo"
     rows["nms"] = "mmcv" if mmcv_ops.COMPILED else "torchvision"
     on_cuda = gpus and mmcv_ops.has_cuda_operators()

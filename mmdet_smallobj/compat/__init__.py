@@ -9,9 +9,19 @@ from . import installation
 installation.check()
 
 with making_lasting_objects():
-    from . import config_bases, mlflow_names, mmcv_ops, quiet, safe_load, ssd_head, versions
+    from . import (
+        config_bases,
+        mlflow_names,
+        mmcv_ops,
+        new_python,
+        quiet,
+        safe_load,
+        ssd_head,
+        versions,
+    )
 
     quiet.install()
+    new_python.install()
     mmcv_ops.install()
     versions.import_detection_packages()
     config_bases.install()

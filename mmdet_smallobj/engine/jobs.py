@@ -12,7 +12,7 @@ from mmengine import Config, ConfigDict
 from mmengine.device import get_device
 from mmengine.registry import RUNNERS
 
-from ..compat import config_text, host, safe_load
+from ..compat import config_text, host, process_group, safe_load
 from ..errors import UserError
 from ..evaluation.metrics import ProtocolMetric
 from ..memory import release_freed_memory, reuse_freed_memory
@@ -28,7 +28,11 @@ from .precision import use_mixed_precision
 @contextmanager
 def _job() -> Iterator[None]:
     with config_mistakes(), host.left_as_found(), safe_load.guarded(), config_text.formatted_once():
-        yield
+        try:
+            yield
+        except Exception:
+            process_group.abandon()
+            raise
 
 
 def _build_runner(cfg: Config) -> Any:

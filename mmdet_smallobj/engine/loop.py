@@ -8,8 +8,7 @@ from itertools import islice
 from typing import Any
 
 import torch
-from mmengine.device import get_device
-from mmengine.dist import all_reduce, barrier, broadcast, is_distributed
+from mmengine.dist import all_reduce, barrier, broadcast, get_comm_device, is_distributed
 from mmengine.hooks import CheckpointHook
 from mmengine.registry import LOOPS
 from mmengine.runner import EpochBasedTrainLoop
@@ -121,6 +120,17 @@ class ProgressLoop(EpochBasedTrainLoop):
             self._epoch, self.batch = self.epoch + 1, 0
             self._stop_on(self._confer(signals)[0])
 
+    def run_iter(self, idx: int, data_batch: Any) -> None:
+        """mmengine's, but the hooks get the losses on the host, so a GPU is waited for once."""
+        step = {"batch_idx": idx, "data_batch": data_batch}
+        self.runner.call_hook("before_train_iter", **step)
+        losses = self.runner.model.train_step(data_batch, optim_wrapper=self.runner.optim_wrapper)
+        device = losses["loss"].device
+        values = torch.stack([x.detach().to(device, torch.float32) for x in losses.values()])
+        outputs = dict(zip(losses, values.cpu(), strict=True))
+        self.runner.call_hook("after_train_iter", **step, outputs=outputs)
+        self._iter += 1
+
     def _batches_left(self) -> Iterable[Any]:
         """Of a resumed epoch's earlier batches only the indices are drawn, and no image is read."""
         loader = self.dataloader
@@ -139,7 +149,9 @@ class ProgressLoop(EpochBasedTrainLoop):
         spent = 0.0 if self.time_limit is None else (now - self._began) / max(self._seconds, 1e-3)
         state = [max(signals, default=0), now - self._saved_at >= 60 * self.save_minutes, spent]
         if is_distributed():
-            shared = torch.tensor(state, dtype=torch.float64).to(get_device(), non_blocking=True)
+            shared = torch.tensor(state, dtype=torch.float64).to(
+                get_comm_device(), non_blocking=True
+            )
             all_reduce(shared, "max")
             state = shared.tolist()
         return int(state[0]), bool(state[1]), min(state[2], 1)

@@ -29,6 +29,29 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     return x.to(matrices.dtype)
 
 
+def orthogonalise_together(batches: list[Tensor]) -> list[Tensor]:
+    """The same for each of several batches, with fewer launches and more arithmetic.
+
+    Columns of zeros change nothing, so all matrices with the same shorter side are padded into one
+    batch. That suits a GPU.
+    """
+    wide = [x.mT if x.shape[1] > x.shape[2] else x for x in batches]
+    for rows in {x.shape[1] for x in wide}:
+        members = [index for index, x in enumerate(wide) if x.shape[1] == rows]
+        counts, widths = ([wide[i].shape[axis] for i in members] for axis in (0, 2))
+        padded = wide[members[0]].new_zeros(sum(counts), rows, max(widths))
+        for index, part, width in zip(members, padded.split(counts), widths, strict=True):
+            part[..., :width] = wide[index]
+        results = orthogonalise(padded).split(counts)
+        for index, part, width in zip(members, results, widths, strict=True):
+            wide[index] = part[..., :width]
+    return [x if x.shape == batch.shape else x.mT for x, batch in zip(wide, batches, strict=True)]
+
+
+def _matrix_shape(kernel: Tensor) -> tuple[int, int]:
+    return len(kernel), kernel.numel() // len(kernel)
+
+
 @OPTIMIZERS.register_module()
 class ConvMuon(torch.optim.AdamW):
     """Steps each kernel along its orthogonalised Nesterov momentum, whose decay is `betas[0]`.
@@ -45,12 +68,12 @@ class ConvMuon(torch.optim.AdamW):
     def step(self, closure: None = None) -> None:  # type: ignore[override]
         everything = [group["params"] for group in self.param_groups]
         for group in self.param_groups:
-            alike: dict[torch.Size, list[Tensor]] = defaultdict(list)
+            kernels: list[Tensor] = []
             others: list[Tensor] = []
             for p in group["params"]:
-                wide = p.ndim > 1 and min(len(p), p[0].numel()) >= _NARROWEST
-                (alike[p.shape] if wide and p.grad is not None else others).append(p)
-            for kernels in alike.values():
+                wide = p.ndim > 1 and min(_matrix_shape(p)) >= _NARROWEST
+                (kernels if wide and p.grad is not None else others).append(p)
+            if kernels:
                 self._step_kernels(kernels, group)
             group["params"] = others
         try:
@@ -60,14 +83,28 @@ class ConvMuon(torch.optim.AdamW):
                 group["params"] = params
 
     def _step_kernels(self, kernels: list[Any], group: dict[str, Any]) -> None:
-        """Kernels of one shape, as one batch."""
-        beta, directions = group["betas"][0], []
         for p in kernels:
             if not self.state[p]:  # AdamW expects a step count in every state that it loads
                 self.state[p] = {"step": torch.zeros(()), "exp_avg": torch.zeros_like(p)}
-            momentum = self.state[p]["exp_avg"].lerp_(p.grad, 1 - beta)
-            directions.append(p.grad.lerp(momentum, beta))
-        updates = orthogonalise(torch.stack(directions).flatten(2))
-        rate = group["lr"] * self.rms * max(updates.shape[1:]) ** 0.5
-        for p, update in zip(kernels, updates, strict=True):
-            p.mul_(1 - group["lr"] * group["weight_decay"]).sub_(update.view(p.shape), alpha=rate)
+        beta, gradients = group["betas"][0], [p.grad for p in kernels]
+        momenta = [self.state[p]["exp_avg"] for p in kernels]
+        torch._foreach_lerp_(momenta, gradients, 1 - beta)
+        directions = torch._foreach_lerp(gradients, momenta, beta)
+        torch._foreach_mul_(kernels, 1 - group["lr"] * group["weight_decay"])
+
+        alike = defaultdict(list)
+        for index, p in enumerate(kernels):
+            alike[p.shape].append(index)
+        joined = [torch.cat([directions[i] for i in indices]) for indices in alike.values()]
+        batches = [
+            x.reshape(len(indices), *_matrix_shape(kernels[indices[0]]))
+            for x, indices in zip(joined, alike.values(), strict=True)
+        ]
+        on_cpu = kernels[0].device.type == "cpu"
+        updates = map(orthogonalise, batches) if on_cpu else orthogonalise_together(batches)
+        for indices, steps, update in zip(alike.values(), joined, updates, strict=True):
+            # Back in the kernels' memory layout, a GPU can apply all of these in one launch.
+            steps.unflatten(0, (len(indices), -1)).copy_(update.unflatten(2, steps.shape[1:]))
+            rate = group["lr"] * self.rms * max(update.shape[1:]) ** 0.5
+            targets = [kernels[index] for index in indices]
+            torch._foreach_sub_(targets, steps.chunk(len(indices)), alpha=rate)

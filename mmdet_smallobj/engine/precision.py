@@ -20,13 +20,17 @@ def has_bfloat16(device: str) -> bool:
 
 
 def use_mixed_precision(cfg: Config) -> None:
-    """What `--amp` does. On a GPU that is float16 with loss scaling, as in MMDetection."""
-    if get_device() != "cpu":
-        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
-    elif has_bfloat16("cpu"):
+    """What `--amp` does. On a GPU that is MMDetection's float16, unless the config has bfloat16."""
+    device = get_device()
+    prefers_bfloat16 = device == "cpu" or cfg.optim_wrapper.get("type") == "BFloat16OptimWrapper"
+    if prefers_bfloat16 and has_bfloat16(device):
         cfg.optim_wrapper.type = "BFloat16OptimWrapper"
+    elif device in ("cpu", "mps"):
+        print_log(
+            f"There is no mixed precision on this {device.upper()}: using float32.", "current"
+        )
     else:
-        print_log("This CPU has no bfloat16, so the run is in float32.", "current")
+        cfg.optim_wrapper.update(type="AmpOptimWrapper", loss_scale="dynamic")
 
 
 @OPTIM_WRAPPERS.register_module()

@@ -1,5 +1,6 @@
 """mmengine's Runner with derived settings, CPU-only distribution and our checkpoints."""
 
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -9,7 +10,6 @@ from typing import Any, Self
 
 import torch
 from mmengine import Config
-from mmengine.device import get_device
 from mmengine.dist import broadcast_object_list, is_distributed
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
@@ -17,12 +17,12 @@ from mmengine.runner import Runner
 from torch import nn
 
 from .. import __version__
-from ..compat import cpu_distributed, safe_load
+from ..compat import process_group, safe_load
 from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
 from ..models.weights import carry_classes
-from . import checkpoint, parts, resuming, work_dir
+from . import checkpoint, devices, parts, resuming, work_dir
 from .best import ResultsHook
 from .config_tree import innermost_dataset
 from .console import ConsoleHook
@@ -55,7 +55,8 @@ class SmallObjRunner(Runner):
         runner = super().from_cfg(resolve(cfg))
         runner.started, runner.optimizer_options = started, set()
         runner.report_dir = Path(runner.work_dir)
-        for hook in (ResultsHook(), CurvesHook(), DivergenceHook(), runner.console):
+        hooks = ResultsHook(), CurvesHook(), DivergenceHook(), devices.UntunedEvaluationHook()
+        for hook in (*hooks, runner.console):
             runner.register_hook(hook)
         for hook in runner.hooks:
             if getattr(hook, "max_keep_ckpts", None) == 1:
@@ -78,12 +79,14 @@ class SmallObjRunner(Runner):
         return super().build_visualizer(visualizer)
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
-        if self.distributed and get_device() == "cpu" and not is_distributed():
-            torch.multiprocessing.set_start_method(
-                env_cfg.get("mp_cfg", {}).get("mp_start_method", "fork"), force=True
-            )
-            cpu_distributed.init_gloo(self.launcher, env_cfg.get("dist_cfg", {}))
-        super().setup_env(env_cfg)
+        devices.check(self.launcher)
+        workers = {"mp_start_method": "fork", **env_cfg.get("mp_cfg", {})}
+        if sys.platform in ("darwin", "win32"):  # a fork is unsafe on one, and absent on the other
+            workers["mp_start_method"] = "spawn"
+        torch.multiprocessing.set_start_method(workers["mp_start_method"], force=True)
+        if self.distributed and not is_distributed():
+            process_group.start(self.launcher, env_cfg.get("dist_cfg", {}))
+        super().setup_env({**env_cfg, "mp_cfg": workers})
         # Two commands that start in the same second must not share a log's folder.
         name = [
             work_dir.new_folder(Path(self.work_dir, self.timestamp)).name if not self.rank else ""
@@ -95,8 +98,8 @@ class SmallObjRunner(Runner):
         model.train()  # MMYOLO freezes stages only here, and DDP must find them frozen
         if self.cfg.get("channels_last"):
             model = model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        if self.distributed and get_device() == "cpu":
-            return cpu_distributed.wrap(model, self.cfg.get("find_unused_parameters", False))
+        if self.distributed and process_group.is_on_cpu():
+            return process_group.wrap_on_cpu(model, self.cfg.get("find_unused_parameters", False))
         return super().wrap_model(model_wrapper_cfg, model)
 
     def dump_config(self) -> None:
@@ -132,6 +135,8 @@ class SmallObjRunner(Runner):
     @contextmanager
     def _running(self) -> Iterator[None]:
         """A notebook keeps a failed run's frames, so its bar and its workers are ended here."""
+        device = next(self.model.parameters()).device
+        self.logger.info(f"Running on {devices.describe(device, self.world_size)}.")
         try:
             with safe_load.guarded():  # for the weights that an `init_cfg` names
                 yield

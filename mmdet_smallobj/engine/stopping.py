@@ -1,10 +1,12 @@
 """Lets SIGTERM and Ctrl-C wait until training has saved itself."""
 
+import multiprocessing
 import os
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -31,13 +33,17 @@ def deferred_signals() -> Iterator[list[int]]:
 def obey_parent_only(initialise: Callable[[int], None] | None, worker: int) -> None:
     """For a loader's worker. Terminals and schedulers signal it too, but it has to live on."""
 
+    parent: Any = multiprocessing.parent_process()  # with a fork server, not the system's parent
+
     def wait() -> None:
-        while signal.sigwaitinfo(_SIGNALS).si_pid != os.getppid():
+        while signal.sigwaitinfo(_SIGNALS).si_pid != parent.pid:
             pass
         os._exit(0)
 
-    if hasattr(signal, "sigwaitinfo"):  # not on macOS
+    if hasattr(signal, "sigwaitinfo"):
         signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
         threading.Thread(target=wait, daemon=True).start()
+    else:  # macOS and Windows don't say who sent a signal, but the parent never sends this one
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
     if initialise:
         initialise(worker)

@@ -53,6 +53,13 @@ def _slots(launch: Launch) -> list[dict[str, str]]:
     return [shared | ({"CUDA_VISIBLE_DEVICES": own} if count else {}) for own in devices]
 
 
+def _cause(output: str) -> str:
+    """A failed command's own message, which a launcher's or another rank's lines may follow."""
+    lines = output.strip().splitlines() or [""]
+    own = (line for line in lines if line.startswith("smallobj: error: "))
+    return next(own, lines[-1])[:300]
+
+
 def _call(
     run: Run, words: list[object], launch: Launch, env: dict[str, str], stop: list[int]
 ) -> None:
@@ -68,6 +75,7 @@ def _call(
         command = [*launcher, "-m", "--", *command[1:], "--launcher", "pytorch"]
     log = run.folder / "console.log"
     with log.open("a") as file:
+        start = file.tell()
         job = subprocess.Popen(
             [sys.executable, *map(str, command)], stdout=file, stderr=file, env=env
         )
@@ -75,8 +83,8 @@ def _call(
             time.sleep(0.1)
         job.terminate()  # nothing if it has ended; training saves itself first
         if job.wait():
-            last = log.read_text(errors="replace").strip().rpartition("\n")[2]
-            raise UserError(f"{words[0]} ended with status {job.returncode}: {last[:300]} ({log})")
+            cause = _cause(log.read_bytes()[start:].decode(errors="replace"))
+            raise UserError(f"{words[0]} ended with status {job.returncode}: {cause} ({log})")
 
 
 def _complete(run: Run, launch: Launch, env: dict[str, str], stop: list[int]) -> None:

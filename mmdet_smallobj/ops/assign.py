@@ -7,8 +7,9 @@ candidate cells.
 from collections.abc import Sequence
 
 import torch
-from mmdet.structures.bbox import bbox_overlaps
 from torch import Tensor
+
+from .paired_boxes import paired_iou
 
 _IOU_WEIGHT = 3.0
 
@@ -21,7 +22,8 @@ def nearby_cells(
     Returns:
         (G, K) indices into N, and (G, K) distances in cells, which are infinite off the map.
     """
-    around = torch.cartesian_prod(*[centres.new_tensor([-1, 0, 1])] * 2)
+    steps = torch.arange(-1, 2, dtype=centres.dtype, device=centres.device)
+    around = torch.cartesian_prod(steps, steps)
     indices, distances, first = [], [], 0
     for (height, width), stride in zip(shapes_hw, strides, strict=True):
         points = centres[:, None] / stride
@@ -54,16 +56,18 @@ def assign_nearby(
     B, N, _ = logits.shape
     cells = cells + N * truth[:, :1].long()
     guesses = boxes.flatten(0, 1)[cells]
-    ious = bbox_overlaps(guesses, truth[:, None, 2:].expand_as(guesses), is_aligned=True)
-    ious = ious * distances.isfinite()
+    ious = paired_iou(guesses, truth[:, None, 2:]) * distances.isfinite()
     confidence = logits.flatten(0, 1)[cells, truth[:, 1:2].long()].sigmoid()
     cost = -_IOU_WEIGHT * (ious + 1e-7).log() - 0.5 * (confidence + 1e-7).log()
     cost = cost + 10 ** (distances - 2)
     wanted = ious.topk(min(10, ious.shape[1])).values.sum(1, keepdim=True).floor().clamp(min=1)
-    objects, picks = (cost.argsort(1).argsort(1) < wanted).nonzero(as_tuple=True)
-    order = cost[objects, picks].argsort(stable=True)
-    objects, picks = objects[order], picks[order]
-    chosen, turn = cells[objects, picks], torch.arange(len(order), device=cells.device)
-    first = turn.new_full((B * N,), len(order)).scatter_reduce(0, chosen, turn, "amin")
-    won = first[chosen] == turn
-    return chosen[won], objects[won], ious[objects, picks][won]
+    bids = cost.argsort(1).argsort(1) < wanted
+
+    # All G·K candidates take a turn, cheapest first, so that only the last step has to tell the
+    # host how many there are. A cell goes to the first that bids for it.
+    order = cost.flatten().argsort(stable=True)
+    chosen, turn = cells.flatten()[order], torch.arange(len(order), device=cells.device)
+    bidding_turn = turn.where(bids.flatten()[order], len(order))
+    first = turn.new_full((B * N,), len(order)).scatter_reduce(0, chosen, bidding_turn, "amin")
+    won = order[first[chosen] == turn]
+    return cells.flatten()[won], won // cells.shape[1], ious.flatten()[won]

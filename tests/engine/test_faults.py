@@ -118,6 +118,7 @@ def is_running(pid):
     return False
 
 
+@pytest.mark.slow
 def test_killing_the_launcher_has_its_ranks_save_and_end(start, tmp_path):
     job = start("run", 2, epochs=99999)
     wait_for(job, tmp_path, "run/epoch_*.pth")

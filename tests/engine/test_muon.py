@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from mmdet_smallobj.engine.muon import ConvMuon
+from mmdet_smallobj.engine.muon import ConvMuon, orthogonalise, orthogonalise_together
 
 
 def step(optimiser, parameters, seed):
@@ -25,6 +25,14 @@ def test_a_kernel_moves_as_under_torchs_muon(shape):
         step(ours, [kernel], seed)
         step(theirs, [matrix], seed)
     assert (kernel.flatten(1) - matrix).norm() < 0.03 * (matrix - start).norm()  # its bfloat16
+
+
+def test_padding_matrices_into_one_batch_changes_none(monkeypatch):
+    monkeypatch.setattr("mmdet_smallobj.engine.muon.has_bfloat16", lambda device: False)
+    shapes = [(2, 16, 48), (1, 40, 16), (3, 16, 16), (2, 32, 20)]
+    batches = [torch.randn(shape) for shape in shapes]
+    apart = [orthogonalise(batch) for batch in batches]
+    torch.testing.assert_close(orthogonalise_together(batches), apart, atol=1e-4, rtol=0)
 
 
 def test_the_rest_move_as_under_adamw_and_the_state_reloads():

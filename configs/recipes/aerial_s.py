@@ -9,4 +9,5 @@ model = dict(
 )
 _base_.train_dataloader.dataset.pipeline[0].size = 384
 train_dataloader = dict(batch_size=32, sampler=dict(repeats=8))
+optim_wrapper = dict(optimizer=dict(lr=8e-3))  # like the batch, the same on every device
 train_cfg = dict(max_epochs=100)

@@ -80,9 +80,9 @@ def test(
 
 def _stored_config(loaded: dict[str, Any], settings: dict[str, Any]) -> Any:
     """A config that tests the checkpoint's own model, through its own pipeline."""
+    from ..core.config_tree import nodes
     from ..engine import stored_config
     from ..engine.config import read_config
-    from ..engine.config_tree import nodes
 
     source, stored = settings["load_from"], loaded.get("inference")
     if not stored or not stored.get("pipeline"):

@@ -15,7 +15,6 @@ with making_lasting_objects():
         mmcv_ops,
         new_python,
         quiet,
-        safe_load,
         ssd_head,
         versions,
     )
@@ -25,6 +24,5 @@ with making_lasting_objects():
     mmcv_ops.install()
     versions.import_detection_packages()
     config_bases.install()
-    safe_load.install()
     ssd_head.install()
     mlflow_names.install()

@@ -27,6 +27,7 @@ def left_as_found() -> Iterator[None]:
 
 
 def _keep_process_settings(undo: ExitStack) -> None:
+    undo.callback(sys.path.__setitem__, slice(None), sys.path.copy())
     start_method = multiprocessing.get_start_method(allow_none=True)
     undo.callback(multiprocessing.set_start_method, start_method, force=True)
     undo.callback(cv2.setNumThreads, cv2.getNumThreads())

@@ -120,8 +120,3 @@ def _load_url(url: str, map_location: Any = None, **unused: Any) -> dict[str, An
     if not path.exists():
         torch.hub.download_url_to_file(url, str(path))
     return load_from_file(str(path), map_location)
-
-
-def install() -> None:
-    CheckpointLoader.register_scheme(prefixes="", loader=load_from_file, force=True)
-    mmengine.runner.checkpoint.load_url = _load_url

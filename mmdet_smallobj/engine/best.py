@@ -9,10 +9,10 @@ from mmengine.dist import broadcast, master_only
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
 
+from ..core.config_tree import innermost_dataset
 from ..evaluation.metrics import thresholds_from
 from ..files import replacing
 from . import checkpoint
-from .config_tree import innermost_dataset
 from .work_dir import BEST, METRICS, new_folder
 
 

@@ -1,5 +1,6 @@
 """Training and testing from a config. Each leaves the process as it found it."""
 
+import sys
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -13,14 +14,14 @@ from mmengine.device import get_device
 from mmengine.registry import RUNNERS
 
 from ..compat import config_text, host, process_group, safe_load
+from ..core.config_tree import innermost_dataset
 from ..errors import UserError
 from ..evaluation.metrics import ProtocolMetric
 from ..memory import release_freed_memory, reuse_freed_memory
 from ..reports.errors_page import write_errors_page
 from . import checkpoint, parts, stock, work_dir
 from .config import config_mistakes
-from .config_tree import innermost_dataset
-from .data_settings import is_ours, set_classes
+from .data_settings import is_ours, open_configured, set_classes
 from .derived import resolve
 from .precision import use_mixed_precision
 
@@ -42,6 +43,8 @@ def _build_runner(cfg: Config) -> Any:
             loader.update(pin_memory=False, num_workers=workers)
         if not loader.get("num_workers"):
             loader.persistent_workers = False
+    if cfg.filename:  # a spawned worker imports the config's own modules again
+        sys.path += [str(Path(cfg.filename).resolve().parent), str(Path.cwd())]
     return RUNNERS.build(cfg)
 
 
@@ -128,9 +131,7 @@ def test(
     loaded = loaded or checkpoint.load(cfg.load_from)
     dataset = innermost_dataset(cfg.test_dataloader)
     if is_ours(dataset):
-        if classes := checkpoint.class_names(loaded):
-            set_classes(cfg, classes)
-        parts.follow_in_test(cfg, loaded.get("meta", {}).get("split"))
+        _follow_checkpoint(cfg, dataset, loaded)
     if split is not None:
         dataset.split = split
     # The checkpoint's weights are already the averaged ones.
@@ -160,3 +161,14 @@ def test(
         write_errors_page(page, title, *ours[0].outcome, checkpoint.stored_thresholds(loaded))
         runner.logger.info(f"The report is {page}.")
     return checkpoint.plain(scores)
+
+
+def _follow_checkpoint(cfg: Config, dataset: Any, loaded: dict[str, Any]) -> None:
+    """Test by its class names, with the labels ignored and the images held out that it had."""
+    meta = loaded.get("meta", {})
+    if meta.get("ignore_classes") and not dataset.get("ignore_classes"):
+        present = open_configured(dataset).layout.classes
+        dataset.ignore_classes = [name for name in meta["ignore_classes"] if name in present]
+    if classes := checkpoint.class_names(loaded):
+        set_classes(cfg, classes)
+    parts.follow_in_test(cfg, meta.get("split"))

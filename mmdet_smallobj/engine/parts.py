@@ -4,9 +4,9 @@ from typing import Any
 
 from mmengine import Config
 
+from ..core.config_tree import innermost_dataset
 from ..errors import UserError
 from ..formats.splits import held_out_twin, whole_split
-from .config_tree import innermost_dataset
 
 
 def _dataset(cfg: Config, stage: str) -> Any:

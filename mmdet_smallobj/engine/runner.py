@@ -18,13 +18,13 @@ from torch import nn
 
 from .. import __version__
 from ..compat import process_group, safe_load
+from ..core.config_tree import innermost_dataset
 from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
 from ..models.weights import carry_classes
 from . import checkpoint, devices, parts, resuming, work_dir
 from .best import ResultsHook
-from .config_tree import innermost_dataset
 from .console import ConsoleHook
 from .curves import CurvesHook
 from .derived import resolve
@@ -243,12 +243,14 @@ class SmallObjRunner(Runner):
         if resumable and meta["epoch"] == self.epoch and isinstance(self.train_loop, ProgressLoop):
             # A hook that saves after a step counts that step, before the loop has.
             meta["batch"] = self.train_loop.batch + meta["iter"] - self.iter
+        dataset = innermost_dataset(self.cfg.train_dataloader)
         content: dict[str, Any] = {
             "meta": {
                 "seed": self.seed,
                 "version": __version__,
                 "dataset_meta": self.train_dataloader.dataset.metainfo,
-                "split": innermost_dataset(self.cfg.train_dataloader).get("split"),
+                "split": dataset.get("split"),
+                "ignore_classes": list(dataset.get("ignore_classes", ())),
                 "optimizer_options": sorted(self.optimizer_options),
                 **meta,
             },

@@ -2,7 +2,7 @@
 
 from mmengine import Config
 
-from .config_tree import kind
+from ..core.config_tree import kind
 
 _SAME_AS_BEST_PTH = ("auto", "coco/bbox_mAP")
 
@@ -13,11 +13,6 @@ def adopt(cfg: Config) -> None:
     cfg.randomness = {"seed": 0, **cfg.get("randomness", {})}
     if cfg.get("channels_last") is None:  # some of mmdet's models need torch's default layout
         cfg.channels_last = cfg.get("default_scope") == "mmyolo"
-
-    for stage in ("train", "val", "test"):
-        # mmengine marks what a `package::` base defines, and would pass that mark to the function.
-        loader = cfg.get(f"{stage}_dataloader") or {}
-        loader.get("collate_fn", {}).pop("_scope_", None)
 
     loop = cfg.get("train_cfg") or {}
     if kind(loop) == "EpochBasedTrainLoop" or loop.get("by_epoch"):

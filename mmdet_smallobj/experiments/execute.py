@@ -47,7 +47,6 @@ def _slots(launch: Launch) -> list[dict[str, str]]:
         **os.environ,
         **parent.launcher_environment(),
         "OMP_NUM_THREADS": str(threads_each(launch)),
-        "PYTHONPATH": os.pathsep.join(sys.path),  # with the folders of the rows' own modules
     }
     devices = (",".join(gpus[i * each : (i + 1) * each]) for i in range(launch.parallel))
     return [shared | ({"CUDA_VISIBLE_DEVICES": own} if count else {}) for own in devices]
@@ -88,6 +87,8 @@ def _call(
 
 
 def _complete(run: Run, launch: Launch, env: dict[str, str], stop: list[int]) -> None:
+    beside_config = str(Path(run.cfg.filename).resolve().parent)  # where its own modules may lie
+    env = env | {"PYTHONPATH": os.pathsep.join([*sys.path, beside_config])}
     with replacing(run.config) as partial:
         partial.write_text(run.cfg.pretty_text, encoding="utf-8")
     _call(run, ["train", run.config, "--resume", *["--amp"] * launch.amp], launch, env, stop)

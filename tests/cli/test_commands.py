@@ -237,6 +237,8 @@ def test_scoring_and_listing_import_no_torch(scenes):
     [(0, "gloo", "portable"), (1, "nccl", "mmcv on GPUs, portable on the CPU")],
 )
 def test_env_names_the_operators(gpus, backend, convolution, capsys, monkeypatch):
+    monkeypatch.setattr("mmdet_smallobj.engine.devices.gpu_problem", lambda: None)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: bool(gpus))
     monkeypatch.setattr(torch.cuda, "device_count", lambda: gpus)
     monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "a card")
     monkeypatch.setattr(mmcv_ops, "has_cuda_operators", lambda: True)

@@ -14,10 +14,12 @@ import numpy as np
 import pytest
 import torch
 from mmengine import Config, MessageHub, MMLogger
+from mmengine.runner import checkpoint as stock
 from mmengine.visualization import MLflowVisBackend
 
 from mmdet_smallobj import UserError
 from mmdet_smallobj.compat import installation, mmcv_ops, safe_load
+from tests.helpers import REPO
 
 
 class Payload:
@@ -36,8 +38,8 @@ def test_nms(offset, kept):
 
 @pytest.mark.skipif(mmcv_ops.COMPILED, reason="needs mmcv-lite")
 def test_another_operator_says_how_to_get_it():
-    with pytest.raises(UserError, match=r"roi_align_forward.*compiled mmcv"):
-        mmcv.ops.roi_align(torch.zeros(1, 1, 4, 4), torch.zeros(1, 5), 2)
+    with pytest.raises(UserError, match=r"roi_pool_forward.*compiled mmcv"):
+        mmcv.ops.roi_pool(torch.zeros(1, 1, 4, 4), torch.zeros(1, 5), 2)
 
 
 def test_a_compiled_mmcv_is_kept():
@@ -155,6 +157,14 @@ def test_a_command_that_needs_no_torch_names_the_cure_for_opencv_too(tmp_path):
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=tmp_path)
     assert done.returncode == 2 and b"opencv-python-headless" in done.stderr
+
+
+def test_mmengine_has_its_own_loaders_outside_our_calls():
+    with safe_load.guarded():
+        safe_load.load(REPO / "tests/stored/version1.pth")
+        assert stock.CheckpointLoader._schemes[""] is safe_load.load_from_file
+    assert stock.CheckpointLoader._schemes[""] is stock.load_from_local
+    assert stock.load_url is torch.hub.load_state_dict_from_url
 
 
 def test_importing_leaves_the_collector_on():

@@ -16,7 +16,7 @@ import mmengine.runner.checkpoint
 import numpy as np
 import pytest
 import torch
-from mmengine import DefaultScope, MessageHub, MMLogger
+from mmengine import Config, DefaultScope, MessageHub, MMLogger
 from mmengine.hooks import IterTimerHook
 
 from mmdet_smallobj import UserError
@@ -59,6 +59,14 @@ def test_each_call_gets_its_own_folder_and_ctrl_c_can_be_resumed(data, tmp_path,
     assert first.best.read_bytes() == before
 
 
+def test_a_test_ignores_the_classes_that_training_did(data, tmp_path):
+    exports.coco(tmp_path / "own", {"train": read_split(data, "train")}, list("abcdefghij"))
+    run = train("demo", "own", ignore_classes=["d"], **SMALL)
+    evaluate(run.best, "own", work_dir="tested")
+    used = Config.fromfile(next(tmp_path.glob("tested/*/vis_data/config.py"))).test_dataloader
+    assert (used.dataset.ignore_classes, used.dataset.split) == (["d"], "train:held-out")
+
+
 def test_sigterm_reaches_the_hosts_handler_once_the_run_is_saved(data, tmp_path, monkeypatch):
     saved = []
     monkeypatch.setattr(IterTimerHook, "after_train_iter", lambda *a, **k: signal.raise_signal(15))
@@ -74,6 +82,7 @@ def test_sigterm_reaches_the_hosts_handler_once_the_run_is_saved(data, tmp_path,
 def host_state():
     return {
         "start method": multiprocessing.get_start_method(allow_none=True),
+        "path": list(sys.path),
         "OpenCV": cv2.getNumThreads(),
         "environment": dict(os.environ),
         "files": resource.getrlimit(resource.RLIMIT_NOFILE),

@@ -83,6 +83,14 @@ class OutputFolder:
         finally:
             partial.unlink(missing_ok=True)
 
+    def write_text(self, name: str, pieces: Iterable[str]) -> None:
+        """As one of many. A file name in the text that is not UTF-8 is written with escapes."""
+        with (
+            self.writing_one_of_many(name) as partial,
+            partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file,
+        ):
+            file.writelines(pieces)
+
     def move(self, name: str, other: "OutputFolder") -> None:
         """Give a file of ours to another folder, in which it is still ours."""
         (other.path / name).parent.mkdir(parents=True, exist_ok=True)

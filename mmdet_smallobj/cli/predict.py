@@ -22,7 +22,7 @@ class _ResultFormats:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("model", help="a name from `smallobj models`, a checkpoint, or an .onnx export")
-    add("sources", nargs="+", help="images, videos, folders or patterns")
+    add("sources", nargs="+", help="images, videos, folders, patterns, stream URLs or camera:0")
     add("--out", required=True, type=Path, metavar="DIR")
     add(
         "--format",
@@ -35,6 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--config", help="for a checkpoint from elsewhere, or with your modules")
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--no-pictures", action="store_true", help="write the result files only")
+    add("--track", action="store_true", help="follow a video's objects, and count each once")
+    add(
+        "--line",
+        nargs=4,
+        type=float,
+        metavar=("X1", "Y1", "X2", "Y2"),
+        help="track, and count the objects that cross this line, given in pixels",
+    )
     add("--resume", action="store_true", help="go on with the run that is in --out")
 
 
@@ -53,7 +61,7 @@ def _stopping_in_good_order() -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, Interrupted):
-        _say("Stopped. What was done is saved, and the same command with --resume goes on.")
+        _say("Stopped. What was done is saved. For files, the same command with --resume goes on.")
         raise
     finally:
         signal.signal(signal.SIGTERM, handler)
@@ -74,10 +82,11 @@ def run(args: argparse.Namespace) -> int:
             args.format,
             pictures=not args.no_pictures,
             resume=args.resume,
+            track=args.track,
+            line=args.line,
             say=_say,
         )
-    if done.tally.images or done.tally.frames:
-        print(done.tally.table().as_text(), flush=True)
+    if done.tally.table():
         _say(f"Results are in {args.out}.")
     for error in done.failures:
         _say(f"smallobj: error: {error}")

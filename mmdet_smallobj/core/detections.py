@@ -25,6 +25,7 @@ class Detections:
         boxes: (N, 4), as x1, y1, x2, y2 in pixels.
         scores: (N,), from 0 to 1.
         labels: (N,), each an index into `classes`.
+        ids: (N,), each object's number in its video, if these come from tracking.
         classes: the model's class names, if these come from a `Detector`.
         origin: where `plot` finds the image, if these come from a `Detector`.
     """
@@ -34,6 +35,7 @@ class Detections:
     labels: np.ndarray
     classes: tuple[str, ...] | None = None
     origin: "Origin | None" = None
+    ids: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         rows = self.scores.shape
@@ -42,16 +44,20 @@ class Detections:
                 "Detections have (N, 4) boxes, (N,) scores and (N,) labels, but got "
                 f"{self.boxes.shape}, {rows} and {self.labels.shape}."
             )
+        if self.ids is not None and self.ids.shape != rows:
+            raise UserError(f"{rows[0]} detections have as many ids, but got {self.ids.shape}.")
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         columns = self.boxes[rows], self.scores[rows], self.labels[rows]
-        return type(self)(*columns, self.classes, self.origin)
+        ids = None if self.ids is None else self.ids[rows]
+        return type(self)(*columns, self.classes, self.origin, ids)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
+        """All their rows, which then have no one image and no ids."""
         columns = zip(*((part.boxes, part.scores, part.labels) for part in parts), strict=True)
         boxes, scores, labels = map(np.concatenate, columns)
         return cls(boxes, scores, labels, parts[0].classes)
@@ -87,13 +93,15 @@ class Detections:
         return Image.fromarray(draw(pixels_of(image), self, self._known_classes())[..., ::-1])
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """One row each, with the columns x1, y1, x2, y2, score, label and class."""
+        """One row each, with the columns x1, y1, x2, y2, score, label, class and id."""
         import pandas
 
         table = pandas.DataFrame(self.boxes, columns=["x1", "y1", "x2", "y2"], copy=True)
         table["score"], table["label"] = self.scores, self.labels
         if self.classes is not None:
             table["class"] = pandas.Series(self.names, dtype=str)
+        if self.ids is not None:
+            table["id"] = self.ids
         return table
 
     def to_supervision(self) -> "supervision.Detections":
@@ -104,7 +112,11 @@ class Detections:
         if self.classes is not None:
             data["class_name"] = np.array(self.names, str)
         return supervision.Detections(
-            self.boxes.copy(), confidence=self.scores.copy(), class_id=self.labels.copy(), data=data
+            self.boxes.copy(),
+            confidence=self.scores.copy(),
+            class_id=self.labels.copy(),
+            tracker_id=None if self.ids is None else self.ids.copy(),
+            data=data,
         )
 
     def _known_classes(self) -> tuple[str, ...]:

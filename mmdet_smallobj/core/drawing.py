@@ -1,6 +1,7 @@
 """Pictures that stay legible with hundreds of tiny boxes: thin outlines, and names in a legend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import cache
 
 import cv2
 import numpy as np
@@ -10,40 +11,84 @@ from .detections import Detections
 _SMALLEST_SIDE = 768
 _LARGEST_SIDE = 60_000  # JPEG ends at 65,500, and the legend needs room
 _THICKEST = 3  # a larger image has more objects, and not larger ones
+_WHITE = (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
 
+@cache
 def _colour(label: int) -> list[int]:
     """Hues a golden angle apart, so that neighbouring labels differ most."""
     hsv = np.array([[[label * 68.75 % 180, 230, 255]]], np.uint8)
     return cv2.cvtColor(hsv, cv2.COLOR_HSV2BGR)[0, 0].tolist()
 
 
+class _Canvas:
+    """A copy of an image, resized if it is tiny or vast, with a legend of counts below it.
+
+    A `steady` one's size does not depend on what was found, as a video needs.
+    """
+
+    def __init__(
+        self, image: np.ndarray, counts: Sequence[int], classes: Sequence[str], steady: bool
+    ) -> None:
+        longest = max(image.shape[:2])
+        self._zoom = min(max(_SMALLEST_SIDE // longest, 1), _LARGEST_SIDE / longest)
+        size = [max(round(side * self._zoom), 1) for side in image.shape[1::-1]]
+        resized = image if self._zoom == 1 else cv2.resize(image, size)
+        self.unit = min(max(round(max(size) / 1600), 1), _THICKEST)
+        rows = _legend(counts, classes, size[0], self.unit)
+        if steady:
+            rows = [*rows, np.zeros_like(rows[0])][:2]
+        self.picture = np.vstack([resized, *rows])
+        self.scene = self.picture[: size[1] + 1]  # a box on the image's edge needs one more row
+
+    def pixels(self, coordinates: np.ndarray) -> np.ndarray:
+        return np.round(coordinates * self._zoom).astype(np.int32)
+
+    def outline(self, found: Detections) -> None:
+        """The best last, so that it lies on top. A tracked object has its id above it."""
+        for row, (x1, y1, x2, y2) in reversed(list(enumerate(self.pixels(found.boxes).tolist()))):
+            colour = _colour(int(found.labels[row]))
+            cv2.rectangle(self.scene, (x1, y1), (x2, y2), colour, self.unit)
+            if found.ids is not None:
+                text, corner, size = str(found.ids[row]), (x1, y1 - 2 * self.unit), 0.4 * self.unit
+                cv2.putText(self.scene, text, corner, _FONT, size, colour, self.unit, cv2.LINE_AA)
+
+
 def draw(
     image: np.ndarray, found: Detections, classes: Sequence[str], steady: bool = False
 ) -> np.ndarray:
-    """A copy of the image, resized if it is tiny or vast, with a legend of counts below it.
-
-    A `steady` picture's size does not depend on what was found, as a video needs.
-    """
-    longest = max(image.shape[:2])
-    zoom = min(max(_SMALLEST_SIDE // longest, 1), _LARGEST_SIDE / longest)
-    size = [max(round(side * zoom), 1) for side in image.shape[1::-1]]
-    picture = image if zoom == 1 else cv2.resize(image, size)
-    unit = min(max(round(max(size) / 1600), 1), _THICKEST)
-    rows = _legend(found.labels, classes, picture.shape[1], unit)
-    picture = np.vstack([picture, *([*rows, np.zeros_like(rows[0])][:2] if steady else rows)])
-    for box, label in zip(found.boxes[::-1], found.labels[::-1], strict=True):
-        x1, y1, x2, y2 = np.round(box * zoom).astype(int).tolist()
-        cv2.rectangle(picture, (x1, y1), (x2, y2), _colour(label), unit)
-    return picture
+    """The boxes on a copy of the image. A video's frames are `steady`: all of one size."""
+    canvas = _Canvas(image, np.bincount(found.labels).tolist(), classes, steady)
+    canvas.outline(found)
+    return canvas.picture
 
 
-def _legend(labels: np.ndarray, classes: Sequence[str], width: int, unit: int) -> list[np.ndarray]:
+def draw_tracks(
+    image: np.ndarray,
+    objects: Detections,
+    trails: Sequence[np.ndarray],
+    counts: Mapping[str, int],
+    classes: Sequence[str],
+    line: np.ndarray | None,
+) -> np.ndarray:
+    """A video's frame, with a trail of points for each object, and `counts` in its legend."""
+    canvas = _Canvas(image, [counts.get(name, 0) for name in classes], classes, steady=True)
+    if line is not None:
+        cv2.polylines(canvas.scene, [canvas.pixels(line)], False, _WHITE, 2 * canvas.unit)
+    for trail, label in zip(trails, objects.labels.tolist(), strict=True):
+        cv2.polylines(canvas.scene, [canvas.pixels(trail)], False, _colour(label), canvas.unit)
+    canvas.outline(objects)
+    return canvas.picture
+
+
+def _legend(
+    counts: Sequence[int], classes: Sequence[str], width: int, unit: int
+) -> list[np.ndarray]:
     margin, height, size = 8 * unit, 24 * unit, 0.55 * unit
     rows, x = [np.zeros((height, width, 3), np.uint8)], margin
-    for label, count in zip(*np.unique(labels, return_counts=True), strict=True):
-        text = f"{classes[label]} {count}"
+    for label in np.flatnonzero(counts).tolist():
+        text = f"{classes[label]} {counts[label]}"
         length = cv2.getTextSize(text, _FONT, size, unit)[0][0]
         if x > margin and x + length > width:
             rows.append(np.zeros_like(rows[0]))

@@ -5,8 +5,9 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from PIL import Image
@@ -16,17 +17,27 @@ from ..core.images import as_bgr
 from ..core.origin import Origin, pixels_of
 from ..errors import UserError
 from .frames import End, Frame, read_frames
+from .lines import Line
 from .model_file import ModelFile, open_in_this_process
-from .sources import Finder, is_video
+from .sources import Finder, Input, is_video
+from .streams import Stream
+
+if TYPE_CHECKING:
+    from .tracking import Tracker
 
 Source = str | Path | np.ndarray | Image.Image
 
 
 @dataclass(frozen=True, eq=False)
 class Prediction(Frame):
-    """An image or a video's frame, with what was `found` in it."""
+    """An image or a video's frame, with what was `found` in it.
+
+    Attributes:
+        tracker: with tracking, the one of this video. It has `counts()` and `crossings()`.
+    """
 
     found: Detections
+    tracker: "Tracker | None" = None
 
 
 class Detector:
@@ -74,8 +85,10 @@ class Detector:
 
     def __call__(self, image: Source) -> Detections:
         """Detect in a file, a PIL image, or an array in OpenCV's order: grey, BGR or BGRA."""
-        if isinstance(image, str | Path) and (Path(image).is_dir() or is_video(Path(image))):
-            raise UserError(f"{image} is not a single image. Loop over `detector.predict(...)`.")
+        if isinstance(image, str | Path):
+            source = Stream.parse(image) or Path(image)
+            if is_video(source) or Path(image).is_dir():
+                raise UserError(f"{source} is not one image. Loop over `detector.predict(...)`.")
         pixels, origin = pixels_of(image), Origin(image)
         origin.hold_briefly(pixels)
         return self._detect(pixels, origin)
@@ -86,28 +99,52 @@ class Detector:
         return replace(found, classes=self.classes, origin=origin)
 
     def detect_in(self, frame: Frame) -> Detections:
-        """An error names the frame's file."""
-        is_photo = frame.path is not None and frame.frame is None
+        """An error names the frame's source."""
+        photo = frame.path if isinstance(frame.path, Path) and frame.frame is None else None
         try:
-            return self._detect(frame.image, Origin(frame.path if is_photo else frame.image))
+            return self._detect(frame.image, Origin(photo or frame.image))
         except UserError as error:
             raise UserError(f"{frame.path or frame.name}: {error}") from error
+
+    def check_tracking(self, sources: Iterable[Input] | None) -> None:
+        """Refuse to track what cannot be tracked. None stands for sources not yet known."""
+        if self.backend.description.thresholds.for_scoring:
+            raise UserError(
+                "Tracking needs one box for each object, and a threshold this low gives every "
+                "guess. Leave the threshold to the model."
+            )
+        if sources is not None and not any(map(is_video, sources)):
+            raise UserError("Tracking needs a video or a stream, and these sources are photos.")
 
     def predict(
         self,
         sources: Source | Iterable[Source],
         on_error: Callable[[UserError], object] | None = None,
+        track: bool = False,
+        line: Sequence[float] | None = None,
     ) -> Iterator[Prediction]:
-        """Go through files, folders, patterns, videos, arrays and PIL images, in order.
+        """Go through files, folders, patterns, videos, streams, arrays and PIL images, in order.
 
-        A generator is asked for each source only when its turn comes. A file that cannot be read
-        goes to `on_error`, or else is raised after the others are done.
+        A generator is asked for each source only when its turn comes.
+
+        Args:
+            on_error: gets the error of each file that cannot be read. Without it, they are raised
+                after the other files are done.
+            track: follow the objects of each video. `found` then holds those that have proved to
+                be objects, with their `ids`. Arrays and PIL images are the frames of one video.
+            line: x1, y1, x2, y2 of a line whose crossings are counted. It implies `track`.
         """
         if isinstance(sources, Source):
             sources = [sources]
+        files = None
         if isinstance(sources, Sequence) and all(isinstance(s, str | Path) for s in sources):
-            return self._predictions(read_frames(_found(Finder(), sources)), on_error)
-        return self._predictions(_one_by_one(sources), on_error)
+            files = _found(Finder(), sources)
+        items = _one_by_one(sources) if files is None else read_frames(files)
+        predictions = self._predictions(items, on_error)
+        if not track and line is None:
+            return predictions
+        self.check_tracking(None if files is None else files.values())
+        return _tracked(predictions, self.classes, None if line is None else Line(line))
 
     def _predictions(
         self, items: Iterator[Frame | End], on_error: Callable[[UserError], object] | None
@@ -129,6 +166,24 @@ class Detector:
             raise UserError("\n".join(map(str, failures)))
 
 
+def _tracked(
+    predictions: Iterator[Prediction], classes: tuple[str, ...], line: Line | None
+) -> Iterator[Prediction]:
+    from .tracking import Tracker
+
+    for _, video in groupby(predictions, lambda each: each.path and each.name):
+        tracker = None
+        for each in video:
+            if each.path is not None and each.frame is None:  # a photo among the videos
+                yield each
+                continue
+            if line and tracker is None:
+                line.check_within(each.image, each.path or "the frames")
+            tracker = tracker or Tracker(classes, line)
+            objects = tracker.update(each.found, each.image, each.time)
+            yield replace(each, found=objects, tracker=tracker)
+
+
 def _labels_of(wanted: str | Iterable[str], classes: tuple[str, ...]) -> list[int]:
     names = [wanted] if isinstance(wanted, str) else list(wanted)
     known = f"The model's classes are {', '.join(classes)}."
@@ -143,7 +198,7 @@ def _labels_of(wanted: str | Iterable[str], classes: tuple[str, ...]) -> list[in
     return [label for label, name in enumerate(classes) if name in names]
 
 
-def _found(finder: Finder, sources: Iterable[Any]) -> dict[str, Path]:
+def _found(finder: Finder, sources: Iterable[Any]) -> dict[str, Input]:
     files = finder.find(sources)
     for note in finder.take_notes():
         warnings.warn(note, stacklevel=3)

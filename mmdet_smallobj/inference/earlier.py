@@ -34,10 +34,10 @@ def edited_files(folder: OutputFolder) -> list[Path]:
 
 def remove_redone(folder: OutputFolder, journal: Journal) -> None:
     """Delete each earlier run whose every image and file this run has made again."""
-    images = {source.file: source.images for source in journal.sources.values()}
+    images = {(new.file, *new.stamp): new.images for new in journal.sources.values()}
     for path in list(folder.path.glob(f"{_EARLIER}/*/{JOURNAL}")):
         sources = Journal(path.parent).load().sources.values()
-        if any(images.get(source.file, 0) < source.images for source in sources):
+        if any(images.get((old.file, *old.stamp), 0) < old.images for old in sources):
             continue
         earlier = OutputFolder(path.parent, AUTHOR)
         if all((folder.path / name).exists() and earlier.is_ours(name) for name in earlier.names()):

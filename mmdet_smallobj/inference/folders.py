@@ -1,7 +1,7 @@
 """Runs a detector over many files, and writes the results into a folder."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -18,9 +18,11 @@ from .counts import Tally
 from .detector import Detector
 from .frames import End, read_frames
 from .journal import Entry
+from .lines import Line
 from .run_folder import RunFolder, Settings
-from .sources import Finder, is_video
-from .video import stated_length
+from .sources import Finder, Input, is_video
+from .streams import Stream
+from .video import read_video, stated_length
 
 _LOCK = ".smallobj-lock"
 _MOST_WAITING = 3  # steps that the writer may be behind by
@@ -41,9 +43,14 @@ def predict_to_folder(
     file_format: str | None = None,
     pictures: bool = True,
     resume: bool = False,
+    track: bool = False,
+    line: Sequence[float] | None = None,
     say: Callable[[str], object] = print,
 ) -> Summary:
-    """Decoding, the network and writing each have a thread. `say` gets the notes for the user."""
+    """Decoding, the network and writing each have a thread, and tracking is part of writing.
+
+    The totals are printed however the run ends. `say` gets the other notes for the user.
+    """
     finder = Finder()
     files = finder.find(sources)
     description = detector.backend.description
@@ -53,7 +60,15 @@ def predict_to_folder(
         classes=tuple(detector.reported_labels),
         format=file_format or default_format(detector.classes),
         pictures=pictures,
+        tracking=track or line is not None,
+        line=line,
     )
+    if settings.tracking:
+        detector.check_tracking(files.values())
+    if line is not None:
+        _check_line(Line(line), files.values())
+    if resume and any(isinstance(source, Stream) for source in files.values()):
+        raise UserError("A stream cannot be resumed, since its frames have gone by.")
     folder = RunFolder(out, files, detector.classes, settings, resume)
     notes = [description.threshold_sentence(), *finder.take_notes()]
     if renamed := [name for name, path in files.items() if name != path.stem]:
@@ -67,9 +82,30 @@ def predict_to_folder(
         with _only_run_in(out), _behind(last=folder.close) as later:
             failures = _detect_all(detector, folder, later)
     finally:
+        if totals := folder.tally.table():
+            print(totals.as_text(), flush=True)
         for note in folder.notes:
             say(note)
     return Summary(folder.tally, failures)
+
+
+def _check_line(line: Line, sources: Iterable[Input]) -> None:
+    """Before the work starts, on the first frame of each video file that has one."""
+    for path in (source for source in sources if isinstance(source, Path) and is_video(source)):
+        try:
+            _, _, image = next(read_video(path))
+        except UserError:  # which is reported when its turn comes
+            continue
+        line.check_within(image, path)
+
+
+def _expected_images(sources: Iterable[Input]) -> int | None:
+    total = 0
+    for source in sources:
+        if isinstance(source, Stream):
+            return None
+        total += stated_length(source) if is_video(source) else 1
+    return total
 
 
 def _detect_all(
@@ -77,10 +113,11 @@ def _detect_all(
 ) -> list[UserError]:
     failures = []
     known = {name: _Known(folder.journal.entries(name)) for name in folder.journal.sources}
-    total = sum(stated_length(path) if is_video(path) else 1 for path in folder.pending.values())
     with (
         closing(read_frames(folder.pending)) as items,
-        tqdm(total=total, unit="image", disable=None) as progress,
+        tqdm(
+            total=_expected_images(folder.pending.values()), unit="image", disable=None
+        ) as progress,
     ):
         for item in items:
             if isinstance(item, End):

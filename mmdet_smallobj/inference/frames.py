@@ -4,14 +4,15 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
+from itertools import groupby
 from typing import TypeVar
 
 import numpy as np
 
 from ..core.images import read_image
 from ..errors import UserError
-from .sources import is_video
+from .sources import Input, is_video
+from .streams import Stream, read_stream
 
 T = TypeVar("T")
 
@@ -22,14 +23,14 @@ class Frame:
 
     Attributes:
         name: unique in its run: the file's stem, or an array's place among the sources.
-        path: None for an array.
+        path: None for an array. For a stream, it is an object that prints as its address.
         frame: its number in a video, counted from 1.
         image: the upright BGR pixels.
         time: its seconds since the video's first frame.
     """
 
     name: str
-    path: Path | None
+    path: Input | None
     frame: int | None
     image: np.ndarray
     time: float | None
@@ -43,29 +44,35 @@ class End:
     error: UserError | None = None
 
 
-def read_frames(files: dict[str, Path]) -> Generator[Frame | End, None, None]:
-    """The frames of each file in turn, and its `End`."""
-    return _ahead(_decoded(files))
+def read_frames(sources: dict[str, Input]) -> Generator[Frame | End, None, None]:
+    """The frames of each source in turn, and its `End`."""
+    for are_live, group in groupby(sources.items(), lambda item: isinstance(item[1], Stream)):
+        frames = _decoded(list(group))
+        yield from frames if are_live else _ahead(frames)  # a frame that is read ahead grows old
 
 
-def _decoded(files: dict[str, Path]) -> Generator[Frame | End, None, None]:
-    for name, path in files.items():
+def _decoded(sources: list[tuple[str, Input]]) -> Generator[Frame | End, None, None]:
+    for name, source in sources:
         try:
-            yield from _frames_of(name, path)
+            yield from _frames_of(name, source)
         except UserError as error:
             yield End(name, error)
         else:
             yield End(name)
 
 
-def _frames_of(name: str, path: Path) -> Iterator[Frame]:
-    if is_video(path):
+def _frames_of(name: str, source: Input) -> Iterator[Frame]:
+    if isinstance(source, Stream):
+        frames = read_stream(source)
+    elif is_video(source):
         from .video import read_video
 
-        for number, time, image in read_video(path):
-            yield Frame(name, path, number, image, time)
+        frames = read_video(source)
     else:
-        yield Frame(name, path, None, read_image(path), None)
+        yield Frame(name, source, None, read_image(source), None)
+        return
+    for number, time, image in frames:
+        yield Frame(name, source, number, image, time)
 
 
 def _ahead(items: Generator[T, None, None]) -> Generator[T, None, None]:

@@ -2,13 +2,13 @@
 
 Result files are made from it, and `--resume` goes on from it. Its first line holds the run's
 settings. Each later line is about one source: which file it is, what was found in one of its
-images, or that it has been read to its end.
+images, how many tracks it has so far, or that it has been read to its end.
 """
 
 import base64
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -37,6 +37,8 @@ class SourceRecord:
     stamp: list[int]
     images: int = 0
     ended: bool = False
+    tracks: dict[str, int] | None = None
+    crossings: dict[str, dict[str, int]] = field(default_factory=dict)
     spans: list[tuple[int, int]] = field(default_factory=list)
 
 
@@ -77,6 +79,11 @@ class Journal:
         text = base64.b64encode(rows.tobytes()).decode()
         self._append({"name": name, "frame": entry.frame, "size": entry.size_wh, "rows": text})
 
+    def add_tracks(
+        self, name: str, counts: Mapping[str, int], crossings: Mapping[str, Mapping[str, int]]
+    ) -> None:
+        self._append({"name": name, "tracks": counts, "crossings": crossings})
+
     def end_source(self, name: str) -> None:
         self._append({"name": name, "ended": True})
 
@@ -108,6 +115,10 @@ class Journal:
             self.sources[content["name"]] = SourceRecord(content["file"], content["stamp"])
         elif "ended" in content:
             self.sources[content["name"]].ended = True
+        elif "tracks" in content:
+            source = self.sources[content["name"]]
+            source.tracks, source.crossings = content["tracks"], content["crossings"]
+            source.ended = False  # a video that is read again has to reach its end again
         else:
             source = self.sources[content["name"]]
             source.images += 1

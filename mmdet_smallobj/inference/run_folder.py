@@ -2,8 +2,7 @@
 
 import json
 import time
-from collections.abc import Container, Iterable, Iterator
-from contextlib import ExitStack, closing
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import groupby
 from pathlib import Path
@@ -17,11 +16,13 @@ from ..errors import UserError
 from ..formats.table import ONE_FILE_AN_IMAGE, Result, result_text
 from ..outputs import OutputFolder
 from . import earlier
-from .counts import COUNTS, Tally
+from .counts import COUNTS, CROSSINGS, Tally
 from .frames import End, Frame
 from .journal import Entry, Journal
-from .sources import is_video
-from .video import VideoWriter
+from .lines import Line
+from .sources import Input, is_video
+from .streams import Stream
+from .video_files import TrackedVideoFiles, VideoFiles, drawn_video_name, tracks_name
 
 # Files that hold every image are made again from the journal now and then: after at least this
 # many seconds, and seldom enough to take no more than this share of the time.
@@ -37,6 +38,8 @@ class Settings:
     classes: tuple[int, ...]
     format: str
     pictures: bool
+    tracking: bool
+    line: Sequence[float] | None
 
     def stored(self) -> dict[str, Any]:
         return json.loads(json.dumps(asdict(self)))
@@ -47,7 +50,7 @@ class _Results:
     """Every result so far, which a format may go through several times."""
 
     journal: Journal
-    files: dict[str, Path]
+    files: dict[str, Input]
 
     def __iter__(self) -> Iterator[Result]:
         for name, path in self.files.items():
@@ -55,14 +58,22 @@ class _Results:
                 yield _result(name, path, entry)
 
 
-def _result(name: str, path: Path, entry: Entry) -> Result:
+def _result(name: str, source: Input, entry: Entry) -> Result:
     full_name = name if entry.frame is None else f"{name}/{entry.frame:07d}"
+    path = Path(source.stem) if isinstance(source, Stream) else source
     return Result(full_name, path, entry.size_wh, entry.found, entry.frame)
 
 
-def _identity(path: Path) -> tuple[str, list[int]]:
-    status = path.stat()
-    return str(path.resolve()), [status.st_size, status.st_mtime_ns]
+def _picture_name(name: str) -> str:
+    return f"pictures/{name}.jpg"
+
+
+def _identity(source: Input) -> tuple[str, list[int]]:
+    """Where it is, and a stamp that changes when it does."""
+    if isinstance(source, Stream):
+        return str(source), [time.time_ns()]
+    status = source.stat()
+    return str(source.resolve()), [status.st_size, status.st_mtime_ns]
 
 
 class RunFolder:
@@ -76,7 +87,7 @@ class RunFolder:
     def __init__(
         self,
         out: Path,
-        files: dict[str, Path],
+        files: dict[str, Input],
         classes: tuple[str, ...],
         settings: Settings,
         resume: bool,
@@ -94,8 +105,7 @@ class RunFolder:
         self._begun = False
         self._aside: Path | None = None
         self._next_refresh = 0.0
-        self._drawn_video: VideoWriter | None = None
-        self._source_files = ExitStack()
+        self._video: VideoFiles | None = None
 
     def _check_same_run(self) -> None:
         problem = f"The run in {self._folder.path} cannot be resumed"
@@ -117,9 +127,6 @@ class RunFolder:
             return False
         return all((self._folder.path / own).exists() for own in self._own_names(name))
 
-    def _picture_name(self, name: str) -> str:
-        return f"pictures/{name}{'.mp4' if is_video(self._files[name]) else '.jpg'}"
-
     def _result_names(self, results: list[Result]) -> list[str]:
         pieces = result_text(self._settings.format, results, self._classes)
         return list(dict.fromkeys(name for name, _ in pieces))
@@ -130,7 +137,11 @@ class RunFolder:
 
     def _own_names(self, name: str) -> list[str]:
         """The files of this source alone. Of a video's frames, only the first one's is named."""
-        names = [self._picture_name(name)] if self._settings.pictures else []
+        video, names = is_video(self._files[name]), []
+        if self._settings.pictures:
+            names.append(drawn_video_name(name) if video else _picture_name(name))
+        if self._settings.tracking and video:
+            names.append(tracks_name(name))
         if self._settings.format in ONE_FILE_AN_IMAGE:
             results = self._result_names([self._blank(name)])
             names += [result for result in results if result not in self._shared_names]
@@ -138,6 +149,8 @@ class RunFolder:
 
     def _names_to_write(self) -> Iterator[str]:
         yield from [COUNTS, *self._shared_names]
+        if self._settings.line:
+            yield CROSSINGS
         for name, path in self.pending.items():
             yield from self._own_names(name)
             if self._settings.format in ONE_FILE_AN_IMAGE and is_video(path):
@@ -155,19 +168,23 @@ class RunFolder:
             self.journal.add_entry(name, entry)
         if self._settings.format in ONE_FILE_AN_IMAGE:
             self._write_results([_result(name, path, entry)], skip=self._shared_names)
-        if self._settings.pictures:
-            self._draw(frame, found)
+        if frame.frame is not None:
+            self._video = self._video or self._open_video(frame)
+            self._video.add(frame, found)
+        elif self._settings.pictures:
+            with self._folder.writing_one_of_many(_picture_name(name)) as partial:
+                cv2.imencode(".jpg", draw(frame.image, found, self._classes))[1].tofile(partial)
         if time.monotonic() >= self._next_refresh:
             self._refresh()
 
     def end_source(self, end: End) -> None:
-        self._close_source()
+        self._close_video()
         if end.error is None and end.name in self.journal.sources:
             self.journal.end_source(end.name)
 
     def close(self) -> None:
         """Bring every file up to date, whether the run is complete or not."""
-        self._close_source()
+        self._close_video()
         if self.journal.sources:
             self._refresh()
             earlier.remove_redone(self._folder, self.journal)
@@ -189,30 +206,31 @@ class RunFolder:
         self.journal.begin(self._settings.stored())
         self._write_results([])
 
-    def _draw(self, frame: Frame, found: Detections) -> None:
-        picture = draw(frame.image, found, self._classes, steady=frame.time is not None)
-        writing = self._folder.writing_one_of_many(self._picture_name(frame.name))
-        if frame.time is None:
-            with writing as partial:
-                cv2.imencode(".jpg", picture)[1].tofile(partial)
-            return
-        if self._drawn_video is None:
-            partial = self._source_files.enter_context(writing)
-            self._drawn_video = self._source_files.enter_context(closing(VideoWriter(partial)))
-        self._drawn_video.write(picture, frame.time)
+    def _open_video(self, first: Frame) -> VideoFiles:
+        basics = self._folder, first.name, self._classes, self._settings.pictures
+        if not self._settings.tracking:
+            return VideoFiles(*basics)
+        line = Line(self._settings.line) if self._settings.line else None
+        if line:
+            line.check_within(first.image, first.path)  # a stream's size is not known before
+        return TrackedVideoFiles(*basics, self.journal, line)
 
-    def _close_source(self) -> None:
-        self._drawn_video = None
-        self._source_files.close()
+    def _close_video(self) -> None:
+        video, self._video = self._video, None
+        if video:
+            video.close()
 
     def _refresh(self) -> None:
         """Write the files that hold every image."""
         started = time.monotonic()
+        if self._video:
+            self._video.refresh()
         results = _Results(self.journal, self._files)
         self._write_results([] if self._settings.format in ONE_FILE_AN_IMAGE else results)
         self.tally = Tally(self._classes, self._settings.classes)
-        with self._folder.writing_one_of_many(COUNTS) as partial:
-            _write_text(partial, self.tally.csv_text(results))
+        self._folder.write_text(COUNTS, self.tally.counts_csv(self.journal, self._files))
+        if self._settings.line:
+            self._folder.write_text(CROSSINGS, self.tally.crossings_csv(self.journal, self._files))
         now = time.monotonic()
         self._next_refresh = now + max(_LEAST_PAUSE, (now - started) / _MOST_SHARE)
 
@@ -220,11 +238,4 @@ class RunFolder:
         pieces = result_text(self._settings.format, results, self._classes)
         for name, own in groupby(pieces, lambda piece: piece[0]):
             if name not in skip:
-                with self._folder.writing_one_of_many(name) as partial:
-                    _write_text(partial, (text for _, text in own))
-
-
-def _write_text(path: Path, pieces: Iterable[str]) -> None:
-    """A file name that is not UTF-8 is written with escapes, and the text stays valid."""
-    with path.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-        file.writelines(pieces)
+                self._folder.write_text(name, (text for _, text in own))

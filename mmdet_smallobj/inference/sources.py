@@ -9,7 +9,9 @@ from pathlib import Path
 from ..core.images import IMAGE_SUFFIXES, RAW_SUFFIX
 from ..errors import UserError
 from ..outputs import LEDGER, OutputFolder
+from .streams import Stream
 
+Input = Path | Stream
 VIDEO_SUFFIXES = frozenset(
     ".3gp .asf .avi .flv .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv".split()  # noqa: SIM905
 )
@@ -18,8 +20,8 @@ _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {RAW_SUFFIX}
 _NEVER_PICTURES = {".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".names", ".srt", ".db"}
 
 
-def is_video(path: Path) -> bool:
-    return path.suffix.lower() in VIDEO_SUFFIXES
+def is_video(source: Input) -> bool:
+    return isinstance(source, Stream) or source.suffix.lower() in VIDEO_SUFFIXES
 
 
 class Finder:
@@ -34,17 +36,22 @@ class Finder:
         self._names = {".", ".."}  # a video's name becomes a folder's
         self._copies: Counter[str] = Counter()
 
-    def find(self, sources: Iterable[str | Path]) -> dict[str, Path]:
-        """The files by name, in order. One that two of the sources lead to is taken once."""
-        paths: dict[str, Path] = {}
+    def find(self, sources: Iterable[str | Path]) -> dict[str, Input]:
+        """Files and streams by name, in order. A file that two sources lead to is taken once."""
+        found: dict[Input, Input] = {}
         for source in sources:
+            if stream := Stream.parse(source):
+                found[stream] = stream
+                continue
             for path in self._expand(Path(source).expanduser()):
-                paths.setdefault(os.path.join(path.parent.resolve(), path.name), path)  # noqa: PTH118
-        wanted = self._without_raw_twins([p for p in paths.values() if not self._is_ours(p)])
-        if paths and not wanted:
+                found.setdefault(path.parent.resolve() / path.name, path)
+        paths = [item for item in found.values() if isinstance(item, Path)]
+        kept = set(self._without_raw_twins([path for path in paths if not self._is_ours(path)]))
+        wanted = [item for item in found.values() if item in kept or isinstance(item, Stream)]
+        if found and not wanted:
             raise UserError(" ".join(["There is nothing to detect in.", *self.take_notes()]))
-        stems = {path.stem.casefold() for path in wanted}
-        return {self.new_name(path.stem, stems): path for path in wanted}
+        stems = {item.stem.casefold() for item in wanted}
+        return {self.new_name(item.stem, stems): item for item in wanted}
 
     def new_name(self, stem: str, reserved: Container[str] = ()) -> str:
         """Unique also where the file system ignores case. A copy never takes a `reserved` name."""
@@ -76,7 +83,8 @@ class Finder:
         elif glob.escape(str(source)) != str(source):
             inside = self._matches(Path(), source.parts)
         else:
-            raise UserError(f"{source}: no such file or folder.")
+            hint = f" A camera is named as camera:{source}." if str(source).isdecimal() else ""
+            raise UserError(f"{source}: no such file or folder.{hint}")
         if found := [path for path in sorted(inside) if self._is_readable_kind(path)]:
             return found
         problem = f"{source} holds no images or videos ({' '.join(sorted(_SUFFIXES))})."

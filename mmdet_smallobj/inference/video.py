@@ -1,8 +1,10 @@
 """Reads the frames of a video file with their own times, and writes videos that browsers play."""
 
+import errno
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,29 +12,35 @@ import av
 import numpy as np
 
 from ..errors import UserError
+from .streams import LazyFrame
 
 _USUAL_RATE = 25  # frames a second, for a file that does not say
 _TICK = Fraction(1, 90_000)  # seconds: the unit of the times that we write
 
 
-def upright_bgr(frame: av.VideoFrame) -> np.ndarray:
+def _upright_bgr(frame: av.VideoFrame) -> np.ndarray:
     turned = np.rot90(frame.to_ndarray(format="bgr24"), round(frame.rotation / 90))
     return np.ascontiguousarray(turned)
 
 
-def frame_period(stream: av.VideoStream) -> float:
+def _frame_period(stream: av.VideoStream) -> float:
     return float(1 / (stream.average_rate or stream.guessed_rate or _USUAL_RATE))
 
 
+def _pictures_of(container: Any, source: object) -> av.VideoStream:
+    stream = container.streams.best("video")
+    if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+        raise UserError(f"{source} cannot be read as a video: it holds no pictures.")
+    return stream
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[Any, av.VideoStream]]:
+def _opened(path: Path) -> Iterator[Any]:
+    # With no protocol allowed, a playlist that poses as a video can open nothing else.
+    options = {"protocol_whitelist": "none"}
     try:
-        # With no protocol allowed, a playlist that poses as a video can open nothing else.
-        with path.open("rb") as file, av.open(file, options={"protocol_whitelist": "none"}) as box:
-            stream = box.streams.best("video")
-            if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
-                raise UserError(f"{path} cannot be read as a video: it holds no pictures.")
-            yield box, stream
+        with path.open("rb") as file, av.open(file, options=options) as container:
+            yield container
     except av.FFmpegError as error:
         raise UserError(f"{path} cannot be read as a video.") from error
     except OSError as error:
@@ -41,14 +49,15 @@ def _opened(path: Path) -> Iterator[tuple[Any, av.VideoStream]]:
 
 def _stated_seconds(container: Any, stream: av.VideoStream) -> float:
     if container.format.name == "avi":  # FFmpeg shortens its duration to fit a file that is cut
-        return stream.frames * frame_period(stream)
+        return stream.frames * _frame_period(stream)
     return (container.duration or 0) / av.time_base
 
 
 def stated_length(path: Path) -> int:
     """About how many frames there are. It is 0 for a file that cannot be read."""
-    with suppress(UserError), _opened(path) as (container, stream):
-        return round(_stated_seconds(container, stream) / frame_period(stream))
+    with suppress(UserError), _opened(path) as container:
+        stream = _pictures_of(container, path)
+        return round(_stated_seconds(container, stream) / _frame_period(stream))
     return 0
 
 
@@ -57,7 +66,7 @@ class _Decoding:
 
     def __init__(self, container: Any, stream: av.VideoStream) -> None:
         self._container, self._stream = container, stream
-        self.damaged = False
+        self.damaged = self.cut_off = False
         self._reached = 0.0  # the time at which the last packet of any stream ends
 
     def __iter__(self) -> Iterator[av.VideoFrame]:
@@ -82,14 +91,14 @@ class _Decoding:
                 if packet.stream is self._stream and packet.size:
                     self.damaged |= packet.is_corrupt
                     yield packet
-        except av.FFmpegError:
-            self.damaged = True
+        except av.FFmpegError as error:
+            self.cut_off = error.errno != errno.EIO  # which is how a server's goodbye arrives
         yield None  # which makes the decoder give up the frames that it still holds
 
-    def missing_seconds(self) -> float:
-        """How much earlier the file ends than it says, if that is more than rounding."""
+    def ends_early(self) -> bool:
+        """Whether the file is shorter than it says, by more than rounding."""
         missing = _stated_seconds(self._container, self._stream) - self._reached
-        return missing if missing > max(2.5 * frame_period(self._stream), 0.1) else 0
+        return missing > max(2.5 * _frame_period(self._stream), 0.1)
 
 
 def read_video(path: Path) -> Iterator[tuple[int, float, np.ndarray]]:
@@ -98,26 +107,34 @@ def read_video(path: Path) -> Iterator[tuple[int, float, np.ndarray]]:
     A damaged file gives every frame that can be decoded, and then raises. Frames that were lost
     leave a gap in the numbers.
     """
-    with _opened(path) as (container, stream):
-        decoding, period = _Decoding(container, stream), frame_period(stream)
-        count, number, time = 0, 0, -period
-        own_time_before = None
-        for frame in decoding:
-            own_time = None if frame.pts is None else float(frame.pts * stream.time_base)
-            step = period  # where times are absent, or start again as in joined recordings
-            if own_time is not None and own_time_before is not None and own_time > own_time_before:
-                step = own_time - own_time_before
-            own_time_before = own_time
-            count += 1
-            number += max(round(step / period), 1) if decoding.damaged else 1
-            time += step
-            yield number, round(time, 6), upright_bgr(frame)
-        if not count:
-            raise UserError(f"{path} cannot be read as a video: no frame of it can be decoded.")
-        if missing := decoding.missing_seconds():
-            raise UserError(f"{path} breaks off after {count} frames, {missing:.1f} s too early.")
-        if decoding.damaged:
-            raise UserError(f"{path} is damaged. The {count} frames that could be read were used.")
+    with _opened(path) as container:
+        for number, time, pixels in decode(container, path, live=False):
+            yield number, time, pixels()
+
+
+def decode(container: Any, source: object, live: bool) -> Iterator[LazyFrame]:
+    """Damage is no error in a `live` stream, which is joined midway and may lose packets."""
+    stream = _pictures_of(container, source)
+    decoding, period = _Decoding(container, stream), _frame_period(stream)
+    tick = float(stream.time_base or period)
+    count, number, time = 0, 0, -period
+    own_time_before = None
+    for frame in decoding:
+        own_time = None if frame.pts is None else frame.pts * tick
+        step = period  # where times are absent, or start again as in joined recordings
+        if own_time is not None and own_time_before is not None and own_time > own_time_before:
+            step = own_time - own_time_before
+        own_time_before = own_time
+        count += 1
+        number += max(round(step / period), 1) if decoding.damaged else 1
+        time += step
+        yield number, round(time, 6), partial(_upright_bgr, frame)
+    if not count:
+        raise UserError(f"{source} cannot be read as a video: no frame of it can be decoded.")
+    if decoding.cut_off or decoding.ends_early():
+        raise UserError(f"{source} breaks off after {count} frames.")
+    if decoding.damaged and not live:
+        raise UserError(f"{source} is damaged. The {count} frames that could be read were used.")
 
 
 class VideoWriter:

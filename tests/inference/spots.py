@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import av
 import cv2
 import numpy as np
+import pytest
 
 from mmdet_smallobj import Detector
 from mmdet_smallobj.core.detections import Detections
@@ -44,6 +45,18 @@ class Spots:
 def spot_detector(monkeypatch, weights="spots", **options):
     monkeypatch.setattr(model_file, "open_backend", lambda w, c, score_thr, d: Spots(score_thr))
     return Detector(weights, **options)
+
+
+def stop_after(detector, calls):
+    last = detector.backend.calls + calls
+
+    def check():
+        if detector.backend.calls == last:
+            detector.backend.before_call = lambda: None
+            raise KeyboardInterrupt
+
+    detector.backend.before_call = check
+    return pytest.raises(KeyboardInterrupt)
 
 
 def scene(*labels, shift=0):

@@ -19,7 +19,15 @@ from mmdet_smallobj.inference import run_folder
 from mmdet_smallobj.inference.folders import predict_to_folder
 from mmdet_smallobj.inference.journal import JOURNAL
 from tests.helpers import REPO
-from tests.inference.spots import read_counts, save, scene, spot_detector, visible_files, write_clip
+from tests.inference.spots import (
+    read_counts,
+    save,
+    scene,
+    spot_detector,
+    stop_after,
+    visible_files,
+    write_clip,
+)
 
 
 @pytest.fixture
@@ -37,18 +45,6 @@ def photos(tmp_path):
 @pytest.fixture
 def out(tmp_path):
     return tmp_path / "out"
-
-
-def stop_after(detector, calls):
-    last = detector.backend.calls + calls
-
-    def check():
-        if detector.backend.calls == last:
-            detector.backend.before_call = lambda: None
-            raise KeyboardInterrupt
-
-    detector.backend.before_call = check
-    return pytest.raises(KeyboardInterrupt)
 
 
 def test_the_command_counts_by_class(detector, photos, out, capsys, monkeypatch):

@@ -1,4 +1,6 @@
+import os
 import shutil
+import subprocess
 
 import av
 import cv2
@@ -8,7 +10,7 @@ import pytest
 from mmdet_smallobj import UserError
 from mmdet_smallobj.inference.folders import predict_to_folder
 from mmdet_smallobj.inference.video import read_video
-from tests.inference.spots import save, scene, spot_detector, write_clip
+from tests.inference.spots import save, scene, spot_detector, stop_after, write_clip
 
 FRAMES = [scene(0, 2, shift=2 * n) for n in range(20)]
 CODECS = {
@@ -127,3 +129,24 @@ def test_the_drawn_video_is_h264_and_keeps_uneven_times(detector, tmp_path):
     assert [frame.time for frame in drawn] == pytest.approx(np.array(ticks) / 10)
     red_spot = drawn[0].to_ndarray(format="bgr24")[110, 130]
     assert red_spot == pytest.approx([0, 0, 255], abs=6)
+
+
+PAGE = """<video src="out/pictures/a.mp4" muted autoplay
+  onended="console.log('RESULT', this.videoWidth, this.duration.toFixed(1)); window.close()"
+  onerror="console.log('RESULT', this.error.message); window.close()"></video>"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed")
+def test_a_stopped_runs_video_plays_in_chromium(detector, tmp_path):
+    clip = write_clip(tmp_path / "a.avi", FRAMES)
+    with stop_after(detector, 12):
+        predict_to_folder(detector, [clip], tmp_path / "out", track=True)
+    (tmp_path / "page.html").write_text(PAGE)
+    flags = "headless disable-gpu disable-quic no-first-run disable-background-networking"
+    flags += " disable-component-update disable-sync enable-logging=stderr"
+    flags += " no-sandbox" * (hasattr(os, "geteuid") and os.geteuid() == 0)
+    command = ["chromium", *(f"--{flag}" for flag in flags.split())]
+    command += [f"--user-data-dir={tmp_path / 'profile'}", (tmp_path / "page.html").as_uri()]
+    log = subprocess.run(command, capture_output=True, text=True, timeout=120).stderr
+    assert "RESULT 768 1.2" in log

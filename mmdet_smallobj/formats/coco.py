@@ -33,7 +33,7 @@ _USUAL_NAME = re.compile(r"instances_[A-Za-z]+\d*|_annotations\.coco")  # even i
 
 
 @dataclass(frozen=True)
-class _File:
+class LabelFile:
     """Each record's name is its `file_name`, and its labels count through `categories`."""
 
     categories: dict[int | str, str]
@@ -51,10 +51,10 @@ def evidence(root: Path, tree: Tree) -> list[Path]:
 
 
 def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
-    files: dict[Path, _File] = {}
+    files: dict[Path, LabelFile] = {}
     for path in evidence(root, tree):
         with findings.guard():
-            files[path] = _load(path)
+            files[path] = load_labels(path)
     names = {path: _split_name(path, tree.root) for path in files}
     if len(set(names.values())) < len(names):
         names = {path: path.relative_to(tree.root).with_suffix("").as_posix() for path in files}
@@ -125,7 +125,7 @@ def _categories(path: Path, content: dict[str, Any], used: set[str]) -> dict[int
 
 
 @until_edited
-def _load(path: Path) -> _File:
+def load_labels(path: Path) -> LabelFile:
     content = load_json(path)
     content = content if isinstance(content, dict) else {}
     annotations = content.get("annotations", content.get("annotation", []))  # as HIT-UAV has it
@@ -155,11 +155,11 @@ def _load(path: Path) -> _File:
                 labelled=bool(used),
                 id=item["id"],
             )
-    return _File(categories, list(records.values()), sum(map(len, rows.values())), enclosed)
+    return LabelFile(categories, list(records.values()), sum(map(len, rows.values())), enclosed)
 
 
 def _read_split(path: Path, split: str, classes: Sequence[str], images: Images) -> list[Record]:
-    file, note = _load(path), images.findings.note
+    file, note = load_labels(path), images.findings.note
     note("annotations of an image_id that is not listed, left out", path, file.strays)
     note(ENCLOSED, path, file.enclosed)
     labels = np.array([classes.index(name) for name in file.categories.values()], int)

@@ -19,7 +19,7 @@ _SHARE, _LEAST_SHARE, _MOST_SHARE = 0.2, 0.1, 0.35
 _FEWEST_GROUPS = 3
 _RUN = 10
 _NUMBER = re.compile(r"\d{1,8}")  # so that a date stands apart from the time that follows it
-_SAYS_NOTHING = re.compile(r"(?i)(jpeg)?(images?|imgs?)|data|dcim|\d{3}media|train(ing)?\d*")
+SAYS_NOTHING = re.compile(r"(?i)(jpeg)?(images?|imgs?)|data|dcim|\d{3}media|train(ing)?\d*")
 
 
 class Parts(NamedTuple):
@@ -73,7 +73,7 @@ def _groupings(
     No key holds a whole path, so that the dataset can be moved or renamed.
     """
     paths = [record.image.absolute().parent.parts if record.image else () for record in records]
-    telling = {p: [composed(f) for f in p if not _SAYS_NOTHING.fullmatch(f)] for p in set(paths)}
+    telling = {p: [composed(f) for f in p if not SAYS_NOTHING.fullmatch(f)] for p in set(paths)}
     for depth in (1, 2):
         yield "whole folders", ["/".join(telling[path][-depth:]) for path in paths], _draw
     names = [_original(composed(r.image.stem) if r.image else r.name) for r in records]

@@ -16,8 +16,9 @@ from ..outputs import LEDGER, OutputFolder
 
 MOST_LISTING_MIB = 4096  # for a file that holds a whole split's labels
 _MOST_TEXT_MIB = 64
-_DEEPEST = 8
-_ORIGINALS = frozenset({".heic", ".heif"})
+DEEPEST = 8
+SKIPPED_FOLDERS = (".", "__MACOSX", "work_dirs")  # by how their names begin
+ORIGINALS = frozenset({".heic", ".heif"})
 T = TypeVar("T")
 
 
@@ -29,9 +30,9 @@ def is_wanted(name: str, suffixes: Collection[str]) -> bool:
 def _wanted(names: list[str], suffixes: Collection[str]) -> list[str]:
     """A phone's original often lies beside the JPEG that was made from it for labelling."""
     names = [name for name in names if is_wanted(name, suffixes)]
-    if _ORIGINALS.isdisjoint(suffixes):
+    if ORIGINALS.isdisjoint(suffixes):
         return names
-    originals = {name for name in names if is_wanted(name, _ORIGINALS)}
+    originals = {name for name in names if is_wanted(name, ORIGINALS)}
     stems = {name.rpartition(".")[0] for name in names if name not in originals}
     return [name for name in names if name not in originals or name.rpartition(".")[0] not in stems]
 
@@ -61,12 +62,10 @@ class Tree:
         for top, folders, names in os.walk(root, followlinks=True):
             here = Path(top)
             loops = here.is_symlink() and here.parent.resolve().is_relative_to(here.resolve())
-            if loops or len(here.parts) > len(root.parts) + _DEEPEST:
+            if loops or len(here.parts) > len(root.parts) + DEEPEST:
                 folders.clear()
                 continue
-            folders[:] = sorted(
-                f for f in folders if not f.startswith((".", "__MACOSX", "work_dirs"))
-            )
+            folders[:] = sorted(f for f in folders if not f.startswith(SKIPPED_FOLDERS))
             self.folders[here] = sorted(names)
 
     def files(self, suffixes: Collection[str], each: int | None = None) -> list[Path]:
@@ -84,9 +83,9 @@ class Tree:
         """The pictures that the ledger of a folder above them vouches for."""
         drawn: set[Path] = set()
         for folder, names in self.folders.items():
-            if _ledgers_over(folder):
+            if ledgers_over(folder):
                 pictures = (folder / name for name in names if is_wanted(name, IMAGE_SUFFIXES))
-                drawn.update(path for path in pictures if path.is_file() and _is_ours(path))
+                drawn.update(path for path in pictures if path.is_file() and is_ours(path))
         return drawn
 
 
@@ -187,7 +186,7 @@ def until_edited(parse: Callable[[Path], T]) -> Callable[[Path], T]:
     return read
 
 
-def _ledgers_over(folder: Path) -> list[Path]:
+def ledgers_over(folder: Path) -> list[Path]:
     full = folder.absolute()
     return [top / LEDGER for top in (full, *full.parents) if os.access(top / LEDGER, os.R_OK)]
 
@@ -198,6 +197,7 @@ def _output_folder(ledger: Path) -> OutputFolder:
 
 
 @until_edited
-def _is_ours(path: Path) -> bool:
-    outputs = map(_output_folder, _ledgers_over(path.parent))
+def is_ours(path: Path) -> bool:
+    """Whether the ledger of a folder above the file says that it is just as we wrote it."""
+    outputs = map(_output_folder, ledgers_over(path.parent))
     return any(out.is_ours(path.absolute().relative_to(out.path).as_posix()) for out in outputs)

@@ -27,6 +27,8 @@ from .reading import (
     composed,
     files_by_name,
     files_by_stem,
+    is_ours,
+    ledgers_over,
     opening,
     read_lines,
     read_rows,
@@ -36,6 +38,7 @@ from .scored import as_detections, checked_score, files_of_images, first_row, on
 from .shapes import ENCLOSED, centred_box, polygon_box
 from .splits import by_split, role
 
+_UNEDITED = "model-labelled images, whose labels nobody has edited yet"
 _RESULT_NAMES = "predicted.names"  # not classes.txt, which labelling tools keep for themselves
 _SIXTH = "sixth numbers, dropped as tracks' ids (if they are angles, export corners instead)"
 _SHARES = (-0.5, 1.5)  # a box may cross the edge, but further out the numbers are pixels
@@ -96,9 +99,12 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
         source, content = files[0], _read_yaml(files[0])
         classes = _yaml_names(content, source)
     check_folder = cache(partial(_check_predicted_names, classes=classes))
+    ledgers = cache(ledgers_over)
 
     def read(path: Path, image: Path) -> Record:
         check_folder(path.parent)
+        if ledgers(path.parent) and is_ours(path):
+            findings.note(_UNEDITED, path)
         return read_labels(path, image, len(classes), "kpt_shape" in content, findings)
 
     def pairs(images: Callable[[], list[Path]], listed: bool) -> Callable[[], list[Record]]:
@@ -174,6 +180,10 @@ def _yaml_names(content: dict[str, Any], path: Path) -> tuple[str, ...]:
     if content.get("nc", str(len(names))) != str(len(names)):
         raise UserError(f"{path}: `nc` is not {len(names)}, the number of names. Correct either.")
     return _checked(names, path)
+
+
+def read_classes(data_yaml: Path) -> tuple[str, ...]:
+    return _yaml_names(_read_yaml(data_yaml), data_yaml)
 
 
 def _listed_splits(content: dict[str, Any], source: Path, findings: Findings) -> ImageLists:
@@ -261,12 +271,23 @@ def _read_results(folder: Path, split: Split) -> Found:
     return Found(list(map(read, split.records)), classes)
 
 
+def _as_shares(boxes: np.ndarray, size_wh: tuple[int, ...]) -> np.ndarray:
+    shares = to_xywh(boxes) / (size_wh * 2)
+    shares[:, :2] += shares[:, 2:] / 2
+    return shares
+
+
+def label_rows(record: Record) -> list[str]:
+    assert record.size_wh is not None
+    rows = np.column_stack([record.labels, _as_shares(record.boxes, record.size_wh)]).tolist()
+    return [("{:.0f}" + " {:.7f}" * 4).format(*row) for row in rows]
+
+
 def _write(results: Iterable[Result], classes: Sequence[str], category_ids: CategoryIds) -> Pieces:
     yield _RESULT_NAMES, "".join(f"{name}\n" for name in classes)
     row_text = ("{:.0f}" + " {:.6f}" * 5 + "\n").format
     for result in results:
-        boxes = to_xywh(result.found.boxes) / (result.size_wh * 2)
-        boxes[:, :2] += boxes[:, 2:] / 2
+        boxes = _as_shares(result.found.boxes, result.size_wh)
         rows = np.column_stack([result.found.labels, boxes, result.found.scores]).tolist()
         yield f"{result.name}.txt", "".join(row_text(*row) for row in rows)
 

@@ -21,7 +21,7 @@ from .layout import Findings, Layout, class_name
 from .listing import Images, split_of_file
 from .pairing import stated_size
 from .reading import Tree, entries, load_json, opening, until_edited
-from .scored import Rows, as_detections, checked_score, image_finder, single_file
+from .scored import Rows, as_detections, checked_score, file_meant, image_finder, single_file
 from .shapes import ENCLOSED, polygon_box, turned_box
 from .splits import role
 
@@ -65,8 +65,11 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
     classes = tuple(ids)
     agree = all(ids[name] == i for file in files.values() for i, name in file.categories.items())
     images = Images(tree, findings)
-    splits = {n: partial(_read_split, p, n, classes, images) for p, n in names.items()}
-    return Layout(classes, {**splits}, category_ids=tuple(ids.values()) if agree else None)
+    return Layout(
+        classes,
+        {name: partial(_read_split, path, name, classes, images) for path, name in names.items()},
+        category_ids=tuple(ids.values()) if agree else None,
+    )
 
 
 def _split_name(path: Path, root: Path) -> str:
@@ -173,7 +176,7 @@ def _result_evidence(path: Path, split: Split) -> list[Path]:
 
 def _read_results(path: Path, split: Split) -> Found:
     """A list of detections, or a whole COCO file whose `annotations` have scores."""
-    path = path / _RESULTS_NAME if path.is_dir() else path
+    path = file_meant(path, _RESULTS_NAME)
     content = load_json(path)
     content = content if isinstance(content, dict) else {"annotations": content}
     image_of, names = _image_finder(path, content, split), _class_names(path, content, split)

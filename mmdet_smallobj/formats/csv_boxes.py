@@ -14,7 +14,7 @@ from .layout import Findings, Layout, class_name
 from .listing import listed_layout, split_of_file
 from .pairing import stated_size
 from .reading import MOST_LISTING_MIB, Tree, opening, read_text, until_edited
-from .scored import Rows, as_detections, checked_score, image_finder, single_file
+from .scored import Rows, as_detections, checked_score, file_meant, image_finder, single_file
 from .shapes import Drawing, checked_box
 
 _RESULTS_NAME = "detections.csv"
@@ -115,7 +115,7 @@ def _result_evidence(path: Path, split: Split) -> list[Path]:
 
 
 def _read_results(path: Path, split: Split) -> Found:
-    path = path / _RESULTS_NAME if path.is_dir() else path
+    path = file_meant(path, _RESULTS_NAME)
     image_of = image_finder(split.records)
     rows: list[Rows] = [[] for _ in split.records]
     labels: dict[str, int] = {}

@@ -57,13 +57,10 @@ class Dataset:
 
     def read(self, split: str, classes: Sequence[str] | None = None) -> list[Record]:
         """A split by its name or role, with labels that count through `classes` if given."""
-        name = splits.whole_split(split)
-        names = [*self.layout.splits]
-        if name != splits.EVERYTHING or name in names:
-            names = [splits.choose(name, names, self.root)]
+        names = splits.splits_in(split, list(self.layout.splits), self.root)
         records = _named_apart([r for each in names for r in self.layout.splits[each]()])
         if not records:
-            raise UserError(f"The {name} split of {self.root} has no images.")
+            raise UserError(f"The {splits.whole_split(split)} split of {self.root} has no images.")
         records = self.part(split, records)
         if self.layout.unabridged:
             records = self._without_ignored(records)

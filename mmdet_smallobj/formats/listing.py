@@ -1,7 +1,7 @@
 """Finds the images of the formats in which one file lists the labels of many."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path, PurePosixPath
@@ -121,5 +121,4 @@ def listed_layout(
         }
         return images.attach(listed, split)
 
-    readers: dict[str, Callable[[], list[Record]]] = {name: partial(read, name) for name in splits}
-    return Layout(classes, readers)
+    return Layout(classes, {name: partial(read, name) for name in splits})

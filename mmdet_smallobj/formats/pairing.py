@@ -90,9 +90,14 @@ def read_pairs(
             elif labelled and not labels and not listed:
                 findings.note("images in a folder with no labels, left out", image)
             else:
-                findings.note("images without a label file, taken as empty", image, labelled)
-                records.append(Record(name, image, image_size_wh(image), labelled=labelled))
+                records.append(without_labels(name, image, labelled, findings))
     return records
+
+
+def without_labels(name: str, image: Path, labelled: bool, findings: Findings) -> Record:
+    """An image with no label file, in a split that is otherwise `labelled` or is not."""
+    findings.note("images without a label file, taken as empty", image, labelled)
+    return Record(name, image, image_size_wh(image), labelled=labelled)
 
 
 def paired_splits(

@@ -46,9 +46,13 @@ def image_finder(records: Sequence[Record]) -> Callable[[str], int | None]:
     return find
 
 
+def file_meant(path: Path, usual_name: str) -> Path:
+    return path / usual_name if path.is_dir() else path
+
+
 def single_file(path: Path, usual_name: str) -> list[Path]:
-    """`path` if it is a file of that kind, or else the file of the usual name in that folder."""
-    file = path / usual_name if path.is_dir() else path
+    """The file that `path` means, if it is there and of the usual one's kind."""
+    file = file_meant(path, usual_name)
     return [file] if file.is_file() and file.suffix.lower() == Path(usual_name).suffix else []
 
 

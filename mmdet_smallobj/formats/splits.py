@@ -66,7 +66,13 @@ def takes_in_val(train: str, splits: Sequence[str]) -> bool:
     return name == EVERYTHING or any("trainval" in each.lower() for each in _meanings(name, splits))
 
 
-def choose(name: str, splits: Sequence[str], root: Path) -> str:
+def splits_in(split: str, splits: Sequence[str], root: Path) -> list[str]:
+    """The whole splits that `split` is, or is a part of."""
+    name = whole_split(split)
+    return [*splits] if name == EVERYTHING and name not in splits else [_choose(name, splits, root)]
+
+
+def _choose(name: str, splits: Sequence[str], root: Path) -> str:
     """The split that `name` means: itself or, for train, val and test, the one with that role."""
     fitting = _meanings(name, splits)
     if len(fitting) == 1:

@@ -11,7 +11,7 @@ from .dataset import Dataset, open_dataset
 from .layout import Findings
 from .likeness import thumbnails, twins
 from .repair import repair
-from .splits import EVERYTHING, choose, whole_split
+from .splits import splits_in, whole_split
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def _rehearse(
     findings, parts = Findings(), {}
     for split in (train, val):
         name = whole_split(split)
-        names = list(splits) if name == EVERYTHING else [choose(name, list(splits), data.root)]
+        names = splits_in(split, list(splits), data.root)
         records = [record for each in names for record in splits[each]]
         if records[0].image is None:
             raise UserError(

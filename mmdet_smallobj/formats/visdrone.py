@@ -33,7 +33,7 @@ _ROW = "left,top,width,height,score,category,truncation,occlusion"
 _COLUMNS = np.dtype([("used", float, 6), ("unused", "S1", 2)])
 
 
-def find_splits(root: Path) -> dict[str, Path]:
+def _find_splits(root: Path) -> dict[str, Path]:
     """Split folders by name, also where unzipping has put each inside another folder."""
 
     def is_split(folder: Path) -> bool:
@@ -65,14 +65,14 @@ def evidence(root: Path, tree: Tree) -> list[Path]:
 
 def _has_labels_withheld(root: Path, tree: Tree) -> bool:
     """As test-challenge: images, and nothing that might be their labels in an unknown format."""
-    folders = find_splits(root).values()
+    folders = _find_splits(root).values()
     inner = {folder.name for folder in tree.folders if folder.parent in folders}
     is_download = any(folder.resolve().name.startswith(_DOWNLOAD) for folder in folders)
     return is_download or (inner == {"images"} and not tree.files({".json", ".xml", ".csv"}))
 
 
 def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
-    folders = find_splits(root).items()
+    folders = _find_splits(root).items()
     return Layout(CLASSES, {n: partial(_read_folder, f, findings) for n, f in folders}, "visdrone")
 
 

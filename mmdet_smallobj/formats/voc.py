@@ -16,13 +16,13 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from ..core.images import IMAGE_SUFFIXES, image_size_wh
+from ..core.images import IMAGE_SUFFIXES
 from ..core.records import Record
 from ..core.text import printable
 from ..errors import UserError
 from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import Findings, Layout, classes_of
-from .pairing import NO_IMAGE, LabelReader, paired_splits, place, stated_size
+from .pairing import NO_IMAGE, LabelReader, paired_splits, place, stated_size, without_labels
 from .reading import (
     Tree,
     composed,
@@ -136,8 +136,7 @@ def _read_lists(
                 elif labelled and (is_pascal or image is None):
                     raise UserError(f"{where}: {name!r} has no XML file in Annotations.")
                 elif image:
-                    findings.note("images without a label file, taken as empty", image, labelled)
-                    records.append(Record(name, image, image_size_wh(image), labelled=labelled))
+                    records.append(without_labels(name, image, labelled, findings))
     return records
 
 

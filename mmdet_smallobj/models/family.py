@@ -55,8 +55,7 @@ class Family:
         return [name for name in new if name in old]
 
     def selection(self, model: Any) -> Selection:
-        test_cfg: Any = model.test_cfg or {}
-        return Selection.from_test_cfg(test_cfg.get("rcnn", test_cfg))
+        return Selection.from_test_cfg(model.test_cfg or {})
 
 
 class DenseFamily(Family):
@@ -92,7 +91,8 @@ def _family_of_head(head: type) -> Family:
 
 
 def family_of(model: nn.Module) -> Family:
-    return _family_of_head(type(getattr(model, "bbox_head", None)))
+    head = getattr(model, "roi_head", None) or getattr(model, "bbox_head", None)
+    return _family_of_head(type(head))
 
 
 def registered_class(node: Any, scope: str) -> type:
@@ -111,7 +111,8 @@ def scope_of(cfg: Any) -> str:
 
 def family_in(cfg: Any) -> Family:
     """The family of a config's model, which need not be built."""
-    return _family_of_head(registered_class(cfg.model.get("bbox_head"), scope_of(cfg)))
+    head = cfg.model.get("roi_head") or cfg.model.get("bbox_head")
+    return _family_of_head(registered_class(head, scope_of(cfg)))
 
 
 def flatten_levels(maps: Sequence[Tensor], width: int) -> Tensor:

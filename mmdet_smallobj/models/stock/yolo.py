@@ -12,7 +12,7 @@ from ..family import ClassLayers, DenseFamily, flatten_levels, for_heads, priors
 
 @for_heads(YOLOv6Head, YOLOv7Head, YOLOv8Head, YOLOXHead, RTMDetHead)
 class YOLOFamily(DenseFamily):
-    threshold = 0.35
+    threshold = 0.25
 
     def decode(self, head: Any, outputs: Sequence[Any], images: Tensor) -> tuple[Tensor, Tensor]:
         logits, offsets, *objectness = outputs
@@ -30,7 +30,6 @@ class YOLOFamily(DenseFamily):
 class YOLOv5Family(YOLOFamily):
     """Its class loss is weighted by the number of classes, and its objectness by the area."""
 
-    threshold = 0.25
     class_layers = ClassLayers("bbox_head.head_module.convs_pred", rows_before=5)
 
     def set_class_count(self, model: Any, count: int) -> None:

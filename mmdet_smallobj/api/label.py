@@ -13,7 +13,7 @@ from ..inference.labelling.corrections import take_corrections
 from ..inference.labelling.folder import HISTORY, opened
 from ..inference.labelling.photos import new_photos
 from ..inference.labelling.prelabels import prelabel
-from ..inference.sources import Finder, is_video
+from ..inference.sources import Finder, Input, is_video
 from ..outputs import digest
 
 
@@ -105,10 +105,10 @@ def label(
     )
 
 
-def _photos_among(files: Iterable[Path], dataset: Path, findings: Findings) -> list[Path]:
+def _photos_among(files: Iterable[Input], dataset: Path, findings: Findings) -> list[Path]:
     inside, photos = dataset.resolve(), []
     for path in files:
-        if is_video(path):
+        if not isinstance(path, Path) or is_video(path):
             findings.note("videos, passed over", path)
         elif not path.parent.resolve().is_relative_to(inside):
             photos.append(path)

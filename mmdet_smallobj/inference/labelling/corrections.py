@@ -12,6 +12,7 @@ from ...formats import for_cvat, for_label_studio
 from ...formats.layout import Findings, classes_of
 from ...formats.pairing import place
 from ...formats.reading import composed
+from ...formats.shapes import Drawing
 from .folder import CLASS_LIST, LabelFolder, fingerprint
 
 
@@ -48,7 +49,7 @@ def _read(
         drawings = for_label_studio.read_export(export, size_of)
     else:
         drawings = for_cvat.read_export(export)
-    own = {}
+    own: dict[str, Drawing] = {}
     for drawing in drawings:
         if (image := find(drawing.name)) is None:
             findings.note("images that are not in the dataset, left out", drawing.name)

@@ -148,7 +148,7 @@ class VideoWriter:
         flags = {"movflags": "frag_keyframe+empty_moov+default_base_moof"}
         self._container = av.open(self._file, "w", "mp4", container_options=flags)
         self._stream: av.VideoStream | None = None
-        self._last_tick = -1
+        self._last_tick, self._last_step = -1, 1
 
     def write(self, picture: np.ndarray, time: float) -> None:
         """Add BGR pixels, to be shown at `time` seconds."""
@@ -159,9 +159,15 @@ class VideoWriter:
         frame = av.VideoFrame.from_numpy_buffer(even, "bgr24").reformat(
             *size, "yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
         )
-        self._last_tick = max(round(time / _TICK), self._last_tick + 1)
-        frame.pts, frame.time_base = self._last_tick, _TICK
-        self._container.mux(stream.encode(frame))
+        tick = max(round(time / _TICK), self._last_tick + 1)
+        self._last_tick, self._last_step = tick, tick - self._last_tick
+        frame.pts, frame.time_base = tick, _TICK
+        self._mux(stream.encode(frame))
+
+    def _mux(self, packets: list[av.Packet]) -> None:
+        for packet in packets:
+            packet.duration = self._last_step  # which counts only for the last frame
+            self._container.mux(packet)
 
     def _add_stream(self, first: np.ndarray) -> av.VideoStream:
         options = {"preset": "superfast", "crf": "20", "bf": "0", "g": "50"}
@@ -177,4 +183,4 @@ class VideoWriter:
     def close(self) -> None:
         with self._file, self._container:
             if self._stream:
-                self._container.mux(self._stream.encode(None))
+                self._mux(self._stream.encode(None))

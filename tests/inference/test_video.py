@@ -127,6 +127,7 @@ def test_the_drawn_video_is_h264_and_keeps_uneven_times(detector, tmp_path):
         codec, drawn = container.streams.video[0].codec_context, list(container.decode())
         assert (codec.name, codec.pix_fmt) == ("h264", "yuv420p")
     assert [frame.time for frame in drawn] == pytest.approx(np.array(ticks) / 10)
+    assert read_all(tmp_path / "out/pictures/vol n°1.mp4") == ([1, 2, 3, 4, 5, 6], None)
     red_spot = drawn[0].to_ndarray(format="bgr24")[110, 130]
     assert red_spot == pytest.approx([0, 0, 255], abs=6)
 

@@ -11,6 +11,7 @@ from timing import DEVICE, machine
 
 import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj import Detector
+from mmdet_smallobj.compat.safe_load import guarded
 from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.evaluation.visdrone import evaluate
 from mmdet_smallobj.formats.dataset import read_split
@@ -26,7 +27,10 @@ def stock(checkpoint, score_thr):
         "model.bbox_head.head_module.num_classes": 10,
         "model.test_cfg": {"score_thr": score_thr, "max_per_img": 500},
     }
-    model = init_detector(Path(mmyolo.__path__[0], name), checkpoint, "random", DEVICE, settings)
+    with guarded():
+        model = init_detector(
+            Path(mmyolo.__path__[0], name), checkpoint, "random", DEVICE, settings
+        )
     pipeline = Compose(model.cfg.test_dataloader.dataset.pipeline)
 
     def detect(path):

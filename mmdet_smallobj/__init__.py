@@ -11,6 +11,7 @@ from .errors import UserError
 if TYPE_CHECKING:
     from .api.export import export
     from .api.inspect import inspect
+    from .api.label import label
     from .api.score import score
     from .api.test import test
     from .api.train import train
@@ -18,7 +19,17 @@ if TYPE_CHECKING:
     from .inference.detector import Detector
 
 __version__ = "0.3.0"
-__all__ = ["Detections", "Detector", "UserError", "export", "inspect", "score", "test", "train"]
+__all__ = [
+    "Detections",
+    "Detector",
+    "UserError",
+    "export",
+    "inspect",
+    "label",
+    "score",
+    "test",
+    "train",
+]
 
 _HOMES = {"Detections": "core.detections", "Detector": "inference.detector"}
 

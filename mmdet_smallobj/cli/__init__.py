@@ -10,9 +10,26 @@ from importlib import import_module
 from .. import __version__
 from ..core import parent
 from ..errors import UserError
-from . import ablate, configs, demo, env, export, inspect, predict, run, score, test, train
+from . import (
+    ablate,
+    configs,
+    demo,
+    env,
+    export,
+    inspect,
+    label,
+    models,
+    predict,
+    run,
+    score,
+    test,
+    train,
+)
 
-_COMMANDS = (inspect, train, test, score, predict, export, ablate, demo, configs, env, run)
+_COMMANDS = (
+    *(predict, label, inspect, train, test, score, export),
+    *(ablate, demo, models, configs, env, run),
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

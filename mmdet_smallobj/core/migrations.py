@@ -7,7 +7,7 @@ from ..errors import UserError
 
 CHECKPOINT_VERSION = EXPORT_VERSION = 2
 # A version 1 export does not name its head. These are YOLOv5's, SSD's and the aerial head's.
-_THRESHOLDS_BY_FRAMING = {"Letterbox": 0.25, "Stretch": 0.3, "Tiling": 0.4}
+_THRESHOLDS_BY_FRAMING = {"Letterbox": 0.25, "Stretch": 0.7, "Tiling": 0.4}
 
 
 def _check_version(version: Any, newest: int, source: str | Path) -> None:

@@ -23,6 +23,7 @@ from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
 from ..models.weights import carry_classes
+from ..weights.shipped import shipped_model
 from . import checkpoint, devices, parts, resuming, work_dir
 from .best import ResultsHook
 from .console import ConsoleHook
@@ -199,6 +200,11 @@ class SmallObjRunner(Runner):
     def _fitting_weights(self, loaded: dict[str, Any], filename: str) -> dict[str, Any]:
         """Those that a new run starts from. The log names the rest."""
         weights, old, new = loaded["state_dict"], checkpoint.class_names(loaded), self.classes
+        if shipped := shipped_model(filename):
+            self.logger.warning(
+                f"The terms of {shipped.name} also hold for what you train from it: "
+                f"{shipped.licence}."
+            )
         if part := self.cfg.get("load_only"):
             weights = {k: v for k, v in weights.items() if k.startswith(f"{part}.")}
         elif old and old != new:

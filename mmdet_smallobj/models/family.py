@@ -36,7 +36,7 @@ class Family:
         takes_any_size: False if the network is built for one input size, and so cannot be tiled.
     """
 
-    threshold: ClassVar[float] = 0.5
+    threshold: ClassVar[float] = 0.3
     class_layers: ClassVar[ClassLayers | None] = None
     size_multiple: ClassVar[int] = STRIDE
     takes_any_size: ClassVar[bool] = True

@@ -91,7 +91,7 @@ class SSD(SingleStageDetector):
 
 @for_heads(SSDHead)
 class SSDFamily(SingleStageFamily):
-    threshold = 0.3
+    threshold = 0.7
     class_layers = ClassLayers("bbox_head.cls_convs", rows_after=1)
     size_multiple = 1
     takes_any_size = False

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from mmdet.models import FCOSHead
 from mmdet.models.dense_heads.base_dense_head import BaseDenseHead
 from torch import Tensor
 
@@ -14,8 +15,6 @@ from ..family import DenseFamily, flatten_levels, for_heads, priors_of
 
 @for_heads(BaseDenseHead)
 class SingleStageFamily(DenseFamily):
-    threshold = 0.35
-
     def decode(self, head: Any, outputs: Sequence[Any], images: Tensor) -> tuple[Tensor, Tensor]:
         logits, offsets, *centreness = outputs
         raw = flatten_levels(offsets, 4)
@@ -32,3 +31,8 @@ class SingleStageFamily(DenseFamily):
         """These heads count `nms_pre` on each level."""
         selection, levels = super().selection(model), model.bbox_head.prior_generator.num_levels
         return replace(selection, nms_pre=selection.nms_pre * levels)
+
+
+@for_heads(FCOSHead)
+class FCOSFamily(SingleStageFamily):
+    threshold = 0.1  # its scores are multiplied by a centreness, which is low on a small object

@@ -7,7 +7,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..core.images import open_picture, read_image
+from ..core.headers import open_picture
+from ..core.rasters import is_raster
 from ..errors import UserError
 from .reading import until_edited
 
@@ -20,16 +21,26 @@ _CANDIDATES = 8
 def _thumbnail(path: Path) -> np.ndarray:
     """Pillow, unlike OpenCV, notices a file that breaks off."""
     try:
+        if is_raster(path):
+            return _shrunk(_grey_as_trained_on(path))
         with open_picture(path) as image:
             image.draft("L", (8 * _SIDE,) * 2)
             if image.format in ("JPEG", "MPO", "PNG") and not image.mode.startswith("I"):
-                grey = image.convert("L")
-            else:  # as training will see it, if training takes it
-                image.load()
-                grey = Image.fromarray(read_image(path)[..., ::-1]).convert("L")
-            return np.asarray(grey.resize((_SIDE,) * 2, Image.Resampling.BOX))
+                return _shrunk(image.convert("L"))
+            image.load()
+            return _shrunk(_grey_as_trained_on(path))
     except (OSError, SyntaxError, ValueError):
         raise UserError(f"{path} is damaged or cut short. Replace or remove it.") from None
+
+
+def _grey_as_trained_on(path: Path) -> Image.Image:
+    from ..core.images import read_image  # OpenCV is slow to import, and JPEGs do without
+
+    return Image.fromarray(read_image(path)[..., ::-1]).convert("L")
+
+
+def _shrunk(grey: Image.Image) -> np.ndarray:
+    return np.asarray(grey.resize((_SIDE,) * 2, Image.Resampling.BOX))
 
 
 def thumbnails(paths: Sequence[Path]) -> tuple[dict[Path, np.ndarray], list[UserError]]:

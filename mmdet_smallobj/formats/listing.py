@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 from pathlib import Path, PurePosixPath
 
-from ..core.images import IMAGE_SUFFIXES
+from ..core.headers import IMAGE_SUFFIXES
 from ..core.records import Record
 from ..errors import UserError
 from .layout import Findings, Layout, classes_of

@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 from unicodedata import normalize
 
-from ..core.images import IMAGE_SUFFIXES
+from ..core.headers import IMAGE_SUFFIXES
 from ..errors import UserError
 from .layout import Findings
 from .pairing import IMAGE_FOLDERS, NO_IMAGE

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..core.images import IMAGE_SUFFIXES, image_header, image_size_wh
+from ..core.headers import IMAGE_SUFFIXES, image_header, image_size_wh
 from ..core.records import Record
 from ..errors import UserError
 from ..outputs import LEDGER

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from xml.etree import ElementTree
 
-from ..core.images import IMAGE_SUFFIXES
+from ..core.headers import IMAGE_SUFFIXES
 from ..errors import UserError
 from ..outputs import LEDGER, OutputFolder
 

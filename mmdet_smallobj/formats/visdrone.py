@@ -14,7 +14,7 @@ import numpy as np
 
 from ..core.boxes import to_xywh, to_xyxy
 from ..core.detections import Detections
-from ..core.images import IMAGE_SUFFIXES, image_size_wh
+from ..core.headers import IMAGE_SUFFIXES, image_size_wh
 from ..core.records import Record
 from ..errors import UserError
 from ..outputs import OutputFolder

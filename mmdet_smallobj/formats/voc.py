@@ -16,7 +16,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from ..core.images import IMAGE_SUFFIXES
+from ..core.headers import IMAGE_SUFFIXES
 from ..core.records import Record
 from ..core.text import printable
 from ..errors import UserError

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
-from ..core.images import IMAGE_SUFFIXES, RAW_SUFFIX
+from ..core.headers import IMAGE_SUFFIXES, RAW_SUFFIX
 from ..errors import UserError
 from ..outputs import LEDGER, OutputFolder
 from .streams import Stream

@@ -13,7 +13,7 @@ from mmdet_smallobj import UserError
 from mmdet_smallobj.api.train import seconds_in
 from mmdet_smallobj.cli import main
 from mmdet_smallobj.compat import mmcv_ops
-from mmdet_smallobj.core.images import image_size_wh
+from mmdet_smallobj.core.headers import image_size_wh
 from mmdet_smallobj.engine import jobs
 from mmdet_smallobj.engine.config import read_config
 from tests.helpers import REPO, TINY, as_options

@@ -7,7 +7,8 @@ import pytest
 from PIL import Image, TiffImagePlugin
 
 from mmdet_smallobj import UserError
-from mmdet_smallobj.core.images import as_bgr, image_size_wh, open_picture, read_image
+from mmdet_smallobj.core.headers import image_size_wh, open_picture
+from mmdet_smallobj.core.images import as_bgr, read_image
 
 RGB = np.zeros((64, 96, 3), np.uint8)
 RGB[:32, :48] = 200, 40, 40  # a red corner, by which a turn or a swap of colours shows

@@ -5,7 +5,8 @@ import pytest
 from PIL import Image
 
 from mmdet_smallobj import UserError
-from mmdet_smallobj.core.images import image_size_wh, read_image
+from mmdet_smallobj.core.headers import image_size_wh
+from mmdet_smallobj.core.images import read_image
 from mmdet_smallobj.data.scenes import draw_scene
 from mmdet_smallobj.formats import visdrone, voc
 from mmdet_smallobj.formats.dataset import open_dataset, read_split

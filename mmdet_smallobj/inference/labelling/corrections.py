@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from ...core.images import image_size_wh
+from ...core.headers import image_size_wh
 from ...core.records import Record
 from ...errors import UserError
 from ...formats import for_cvat, for_label_studio

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import yaml
 from filelock import FileLock, Timeout
 
-from ...core.images import image_size_wh
+from ...core.headers import image_size_wh
 from ...core.records import Record
 from ...errors import UserError
 from ...files import replacing

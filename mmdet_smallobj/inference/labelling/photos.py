@@ -7,7 +7,8 @@ from itertools import count
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from ...core.images import RAW_SUFFIX, image_header, read_image, write_image
+from ...core.headers import RAW_SUFFIX, image_header
+from ...core.images import read_image, write_image
 from ...core.text import printable
 from ...errors import UserError
 from ...formats.hold_out import SAYS_NOTHING

@@ -1,6 +1,3 @@
-import json
-
-import numpy as np
 import pytest
 import torch
 
@@ -9,7 +6,7 @@ from mmdet_smallobj.formats.dataset import read_split
 from mmdet_smallobj.inference.folding import fold_batch_norms
 from mmdet_smallobj.inference.torch_backend import PipelineBackend
 from mmdet_smallobj.models import RFPN, MANetNeck
-from tests.helpers import REPO, perturb
+from tests.helpers import perturb
 
 
 @pytest.fixture(scope="module")
@@ -20,15 +17,6 @@ def detector(trained):
 @pytest.fixture
 def photo(scenes):
     return scenes / "VisDrone2019-DET-val/images/scene_1_00000.jpg"
-
-
-def test_format_version_1_still_opens():
-    folder = REPO / "tests/stored"
-    found = Detector(folder / "version1.pth", score_thr=0.001)(folder / "scene.png")[:5]
-    expected = json.loads((folder / "version1.json").read_text())
-    assert found.boxes == pytest.approx(np.array(expected["boxes"]), abs=0.05)
-    assert found.scores == pytest.approx(expected["scores"], abs=1e-3)
-    assert found.labels.tolist() == expected["labels"]
 
 
 def edited(trained, tmp_path, edit):

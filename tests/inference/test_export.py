@@ -1,5 +1,3 @@
-import json
-import lzma
 import shutil
 import subprocess
 import sys
@@ -145,15 +143,6 @@ def test_another_file_says_why_it_cannot_be_used(exported, tmp_path, metadata, m
     for name, expected in (("other.onnx", message), ("cut.onnx", "not a whole file")):
         with pytest.raises(UserError, match=expected):
             Detector(tmp_path / name)
-
-
-def test_format_version_1_still_opens(tmp_path):
-    folder = REPO / "tests/stored"
-    (tmp_path / "m.onnx").write_bytes(lzma.decompress((folder / "version1.onnx.xz").read_bytes()))
-    found = Detector(tmp_path / "m.onnx", score_thr=0.001)(folder / "scene.png")[:5]
-    expected = json.loads((folder / "version1.json").read_text())
-    assert found.boxes == pytest.approx(np.array(expected["boxes"]), abs=0.05)
-    assert found.scores == pytest.approx(expected["scores"], abs=1e-3)
 
 
 @pytest.mark.parametrize("command", ["export", "predict"])

@@ -15,7 +15,10 @@ if __name__ == "__main__":
     frame = np.random.default_rng(0).integers(256, size=(765, 1360, 3), dtype=np.uint8)
     for path in parser.parse_args().exports:
         backend, onnxruntime = Detector(path).backend, runtimes.onnxruntime()
-        images, options = backend.framing.prepare(frame)[0][None], onnxruntime.SessionOptions()
+        images, options = (
+            backend.description.framing.prepare(frame)[0][None],
+            onnxruntime.SessionOptions(),
+        )
         options.add_session_config_entry("session.force_spinning_stop", "1")  # its rival is next
         session = onnxruntime.InferenceSession(path, options)
         rivals = {

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
+from mmengine import Config
 from mmengine.dataset import pseudo_collate
 from mmengine.registry import DATASETS, init_default_scope
 from timing import DEVICE, machine, median_ms
 
-from mmdet_smallobj import Detector
+from mmdet_smallobj import register  # noqa: F401
+from mmdet_smallobj.engine import checkpoint
 from mmdet_smallobj.engine.config import read_config, resolve
 from mmdet_smallobj.experiments.cost import build_model, input_side
 
@@ -85,7 +87,9 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, help="a VOCdevkit")
     args = parser.parse_args()
     init_default_scope("mmdet")
-    trained = Detector(args.checkpoint, score_thr=0.02).model
+    saved = checkpoint.load(args.checkpoint)
+    trained = build_model(Config(saved["inference"])).to(DEVICE).eval()
+    trained.load_state_dict(saved["state_dict"])
     print(machine())
     inference(trained, args.data)
     training(trained, args.data)

@@ -116,9 +116,18 @@ class Selection:
         tried = max(4 * limit, unlimited)
         while True:
             tried = min(tried, most)
-            best = np.sort(np.argpartition(-values, tried - 1)[:tried]) if tried else slice(0)
+            best = _highest(values, tried)
             rows, labels = np.divmod(places[best], scores.shape[1])
             found = suppress(Detections(boxes[rows], values[best], labels), self.iou_threshold)
             if len(found) >= limit or tried == most:
                 return self.limited(found, areas)
             tried = int(tried * max(1.5, 1.2 * limit / len(found)))
+
+
+def _highest(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of the `count` highest values, in order of place. Faster than `argpartition`."""
+    if count == len(values):
+        return np.arange(count)
+    lowest = np.partition(values, -count)[-count]
+    places = np.flatnonzero(values >= lowest)
+    return np.sort(places[np.argsort(-values[places], kind="stable")[:count]])

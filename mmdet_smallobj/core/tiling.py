@@ -22,7 +22,7 @@ from .selection import Selection, suppress
 
 _EDGE = 3  # a box this near an inner edge, in pixels, counts as cut
 _SLACK = 8  # both tiles may claim a centre this near their seam, so that one surely does
-_OVERVIEW = 0.25
+_OVERVIEW = 4  # times smaller
 _SURE = 0.75  # tiles are relied on for objects up to this share of a crop, or of the overlap
 _MEGAPIXEL = 2**20  # the area that gets one image's limit on detections
 
@@ -118,8 +118,11 @@ class Tiling:
             contested.append(found[~alone])
         spares = contested[0][:0]
         if len(tiles) > 1 or size_wh(image).max() > self.crop:
-            small = resize(image, _OVERVIEW)
-            found = rescale(self._pyramid(small, network, select), size_wh(small), size_wh(image))
+            # Without the last few rows and columns, OpenCV averages whole blocks, which is faster.
+            height, width = (side - side % _OVERVIEW or side for side in image.shape[:2])
+            small = resize(image[:height, :width], 1 / _OVERVIEW)
+            found = self._pyramid(small, network, select)
+            found = rescale(found, size_wh(small), np.array([width, height]))
             large = longest_side(found.boxes) > _SURE * self.crop
             contested.append(found[large])
             spares = found[~large & (longest_side(found.boxes) > _SURE * self.overlap)]

@@ -13,6 +13,7 @@ from unittest import mock
 
 from mmengine import Config
 
+from ..core.config_tree import nodes
 from ..errors import UserError
 from ..files import CONFIG_DIR, shipped_configs
 from .derived import SETTINGS, apply_settings, check_preprocessing
@@ -56,10 +57,14 @@ def has_derived_settings(cfg: Config) -> bool:
 
 
 def _variables_in(cfg: Config) -> set[str]:
-    """A few stock configs have a variable with a setting's name, which holds a dict or a tuple."""
+    """Some stock configs have a variable with a setting's name, which their own model uses."""
     if cfg.get("runner_type") == "SmallObjRunner":
         return set()
-    return {key for key in ("data", "input_size") if isinstance(cfg.get(key), dict | tuple)}
+    variables = {key for key in ("data", "input_size") if isinstance(cfg.get(key), dict | tuple)}
+    stated = [node["input_size"] for node in nodes(cfg.get("model")) if "input_size" in node]
+    if cfg.get("input_size") in stated:  # as in MMDetection's SSDs
+        variables.add("input_size")
+    return variables
 
 
 def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Config:

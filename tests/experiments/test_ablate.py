@@ -62,7 +62,7 @@ def test_an_interrupted_table_finishes_without_repeating_work(table, tmp_path, c
     assert main([*words, "--parallel", "2"]) == 2  # for the broken row
     assert "'separable' or 'c3'" in capsys.readouterr().out
     assert finished.with_name("console.log").read_text() == log
-    resumed = next(work.glob("runs/mine-*/console.log")).read_text()
+    resumed = "".join(log.read_text() for log in work.glob("runs/mine-*/*/*.log"))
     assert resumed.count("Epoch(train)  [1]") == resumed.count("Epoch(train) [12]") == 1
 
     with (work / "table_results.csv").open(encoding="utf-8-sig") as file:

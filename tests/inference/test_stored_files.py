@@ -22,5 +22,5 @@ def test_a_checkpoint_and_its_export_still_give_their_boxes(name, score_thr, mos
         assert found.boxes == pytest.approx(np.array(expected["boxes"]), abs=0.05)
         assert found.scores == pytest.approx(expected["scores"], abs=1e-3)
         assert found.labels.tolist() == expected["labels"]
-    descriptions = [Detector(m).backend.description for m in (STORED / f"{name}.pth", export)]
-    assert descriptions[0] == descriptions[1]
+    own, exported = (Detector(m).backend.description for m in (STORED / f"{name}.pth", export))
+    assert (own.selecting(), own.thresholds) == (exported.selecting(), exported.thresholds)

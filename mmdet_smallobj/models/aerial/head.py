@@ -53,7 +53,7 @@ class CellBoxCoder(YOLOXBBoxCoder):
 
     def decode(self, priors: Tensor, pred_bboxes: Tensor, stride: Tensor) -> Tensor:
         centres = pred_bboxes[..., :2] * stride[:, None] + priors
-        halves = pred_bboxes[..., 2:].exp() * stride[:, None] / 2
+        halves = pred_bboxes[..., 2:].contiguous().exp() * stride[:, None] / 2
         return torch.cat([centres - halves, centres + halves], -1)
 
 

@@ -96,7 +96,7 @@ def _counting(
             rows.append([*name, *totals, *(100 * float(share) for share in shares)])
     header = ["Class", "Threshold", "Objects", "Counted", "Precision", "Recall", "F1"]
     header += ["Total's error, %", "An image's median error, %"]
-    note = f"What `predict` gives, with one box an object. The thresholds are {thresholds.origin}."
+    note = f"What predict gives, with one box an object. The thresholds are {thresholds.origin}."
     return Table("Counts at the model's thresholds", header, rows, note)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from mmdet.structures import DetDataSample
+from mmengine import ConfigDict
 from torch import Tensor, nn
 
 from ..core.detections import Detections
@@ -83,10 +84,11 @@ class PredictingNetwork:
 
 def lift_limits(model: nn.Module, score_thr: float) -> None:
     """Have a detector's own post-processing give all that scores above `score_thr`."""
-    for module in model.modules():
-        test_cfg = getattr(module, "test_cfg", None)
-        if isinstance(test_cfg, dict) and "score_thr" in test_cfg:
-            test_cfg.update(score_thr=score_thr, max_per_img=sys.maxsize)
+    for part in model.modules():
+        test_cfg = getattr(part, "test_cfg", None)
+        # The detector's own stays as configured, since its description is made from it.
+        if part is not model and isinstance(test_cfg, dict) and "score_thr" in test_cfg:
+            part.test_cfg = ConfigDict(test_cfg, score_thr=score_thr, max_per_img=sys.maxsize)
 
 
 def detections_in(sample: DetDataSample) -> Detections:

@@ -6,9 +6,12 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 import torch
 
-from mmdet_smallobj import UserError
+from mmdet_smallobj import Detector, UserError, train
+from mmdet_smallobj.cli import main
 from mmdet_smallobj.engine.config import read_config, resolve
+from mmdet_smallobj.formats.dataset import read_split
 from mmdet_smallobj.weights import coco
+from mmdet_smallobj.weights.shipped import SHIPPED
 
 
 @pytest.mark.parametrize(
@@ -48,3 +51,33 @@ def test_a_download_is_checked_and_cached(tmp_path, monkeypatch):
         server.shutdown()
     assert list(path.parent.iterdir()) == [path] and path.read_bytes() == b"weights"
     assert coco.download(f"{host}/{right}") == path  # with the server gone
+
+
+@pytest.mark.parametrize("model", SHIPPED.values(), ids=list(SHIPPED))
+def test_a_shipped_model_is_what_its_record_says(model, capsys):
+    assert hashlib.sha256(model.path.read_bytes()).hexdigest() == model.sha256
+    description = Detector(model.name).backend.description
+    assert (description.classes, description.thresholds.source) == (model.classes, "validation")
+    assert main(["models"]) == 0 and model.licence in capsys.readouterr().out
+
+
+def test_the_visdrone_model_counts_the_cars_in_real_photos(real_data):
+    detector, records = Detector("visdrone_n"), read_split(real_data / "VisDrone", "val")[::30]
+    cars = sum((record.labels == detector.classes.index("car")).sum() for record in records)
+    counted = sum(detector(record.image).counts()["car"] for record in records)
+    assert cars > 20 and counted == pytest.approx(cars, rel=0.4)
+
+
+def test_training_from_a_shipped_model_states_its_terms(scenes, tmp_path):
+    brief = {"train_dataloader.dataset.indices": 1, "val_dataloader.dataset.indices": 1}
+    train(
+        "aerial_n",
+        scenes,
+        load_from="visdrone_n",
+        epochs=1,
+        input_size=64,
+        work_dir=tmp_path,
+        cfg_options=brief,
+    )
+    log = next(tmp_path.glob("*/*.log")).read_text()
+    assert "non-commercial" in log and "so fresh: nothing" in log

@@ -109,6 +109,14 @@ def test_a_head_that_decodes_its_own_way_is_not_taken_for_its_base(scenes, tmp_p
     assert isinstance(network_of(model, 0), PredictingNetwork)
 
 
+def test_a_detectors_own_limit_does_not_cap_its_objects(scenes, tmp_path):
+    cfg = on_crops("faster_rcnn", scenes, tmp_path, **{"model.test_cfg.rcnn.max_per_img": 3})
+    model = build_model(resolve(cfg))
+    model.eval()
+    (boxes,), _ = network_of(model, 0)(cv2.imread(str(next(scenes.rglob("*.jpg"))))[None])
+    assert len(boxes) > 3 and model.test_cfg.rcnn.max_per_img == 3
+
+
 def test_roi_align_and_its_gradient_are_torchvisions():
     maps = torch.randn(2, 3, 12, 10, requires_grad=True)
     rois = torch.tensor([[0, 1, 2, 15, 9.5], [1, 4.2, 0, 19, 22]])

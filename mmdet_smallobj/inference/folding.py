@@ -1,5 +1,6 @@
 """Folds fixed steps into the convolutions beside them, for prediction."""
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -45,28 +46,35 @@ def fold_preprocessing(model: Any) -> None:
         first.weight.data = kernel
 
 
-class _ConvSiLU(nn.Module):
-    """One oneDNN call, which spares a pass over the map. `torch.compile` emits the same one."""
-
-    def __init__(self, conv: nn.Conv2d) -> None:
-        super().__init__()
-        self.conv = conv
-
-    def forward(self, x: Tensor) -> Tensor:
-        c = self.conv
-        geometry = c.padding, c.stride, c.dilation, c.groups
-        return torch.ops.mkldnn._convolution_pointwise(
-            x, c.weight, c.bias, *geometry, "swish", [], ""
-        )
+def _one_dnn(conv: nn.Conv2d, activation: str, x: Tensor) -> Tensor:
+    """The convolution and its activation in one pass. `torch.compile` emits the same call."""
+    geometry = conv.padding, conv.stride, conv.dilation, conv.groups
+    return torch.ops.mkldnn._convolution_pointwise(
+        x, conv.weight, conv.bias, *geometry, activation, [], ""
+    )
 
 
-def fuse_activations(model: nn.Module) -> None:
+def _is_plain(conv: nn.Module) -> bool:
+    return (
+        type(conv) is nn.Conv2d
+        and conv.padding_mode == "zeros"
+        and not isinstance(conv.padding, str)
+    )
+
+
+def fuse_activations(model: Any) -> None:
     """After `fold_batch_norms`, for a channels-last model on the CPU. It then cannot export."""
-    for module in list(model.modules()) if torch.backends.mkldnn.is_available() else ():
+    if not torch.backends.mkldnn.is_available():
+        return
+    # On one thread, torch gives 1×1 convolutions to a slower kernel of its own.
+    activations = {conv: "none" for conv in model.bbox_head.modules() if _is_plain(conv)}
+    for module in model.modules():
         if (
             isinstance(module, ConvModule)
             and isinstance(module.norm, nn.Identity)
             and isinstance(getattr(module, "activate", None), nn.SiLU)
-            and module.conv.padding_mode == "zeros"
+            and _is_plain(module.conv)
         ):
-            module.conv, module.with_activation = _ConvSiLU(module.conv), False
+            activations[module.conv], module.with_activation = "swish", False
+    for conv, activation in activations.items():
+        conv.forward = partial(_one_dnn, conv, activation)

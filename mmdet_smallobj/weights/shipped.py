@@ -28,10 +28,10 @@ SHIPPED = {
         ShippedModel(
             name="visdrone_n",
             classes=visdrone.CLASSES,
-            data="1,220 drone photos of VisDrone2019-DET, by the AISKYEYE team, Tianjin University",
-            score="AP, by VisDrone's protocol on 90 of its validation images",
+            data="1,219 drone photos of VisDrone2019-DET, by the AISKYEYE team, Tianjin University",
+            score="22.7 AP, by VisDrone's protocol on 90 of its validation images",
             licence="CC BY-NC-SA 3.0: non-commercial use only",
-            sha256="",
+            sha256="414bcc96b2051e9fe2b61d7574735f526145fa2ba91662e246ab32b45d76e591",
         ),
     ]
 }

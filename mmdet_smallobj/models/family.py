@@ -67,7 +67,7 @@ class DenseFamily(Family):
 
     def has_plain_nms(self, model: Any) -> bool:
         """Whether `selection` does what the model's own post-processing does."""
-        nms = (model.test_cfg or {}).get("nms")
+        nms = (model.test_cfg or {}).get("nms") or {}
         return bool(nms) and nms.get("type", "nms") == "nms" and not nms.get("class_agnostic")
 
 

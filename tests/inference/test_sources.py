@@ -23,8 +23,8 @@ def test_links_are_followed_but_not_round_a_loop(tmp_path, pattern):
 
 
 def test_nothing_that_may_be_a_picture_is_passed_over_without_a_word(tmp_path):
-    read = ["a.jfif", "b.HEIC", "c.dng", "d.JPG", "e.ts", "f.wmv"]
-    reported = [".cache", ".g.jpg", "d.DNG", "h.cr3", "i.jp2"]
+    read = ["a.jfif", "b.HEIC", "c.dng", "d.JPG", "e.ts", "f.wmv", "g.jp2"]
+    reported = [".cache", ".g.jpg", "d.DNG", "h.cr3", "i.gif"]
     touch(tmp_path, *read, ".cache/x.jpg", *reported[1:], "._a.jfif", "a.txt", "e.SRT")
     finder = Finder()
     assert [path.name for path in finder.find([tmp_path]).values()] == read

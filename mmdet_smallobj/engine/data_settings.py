@@ -9,7 +9,7 @@ from mmengine import Config
 from ..core.config_tree import innermost_dataset, kind
 from ..errors import UserError
 from ..formats.dataset import Dataset, open_dataset
-from ..formats.splits import whole_split
+from ..formats.splits import is_part
 from ..models.family import family_in
 
 DATA_SETTINGS = ("data", "data_format", "ignore_classes", "train_split", "val_split")
@@ -59,7 +59,7 @@ def apply_data_settings(cfg: Config) -> None:
     for stage, dataset in datasets.items():
         if dataset.type != parts.dataset:
             _replace_dataset(cfg, stage, dataset, parts)
-        elif dataset.split != parts.shipped_splits[stage] and not _is_part(dataset.split):
+        elif dataset.split != parts.shipped_splits[stage] and not is_part(dataset.split):
             chosen[stage] = chosen[stage] or dataset.split  # the config's own choice
         dataset.update(data_root=str(data.root), data_format=data.format)
         if ignored:
@@ -91,10 +91,6 @@ def _replace_dataset(cfg: Config, stage: str, dataset: Any, parts: _Parts) -> No
     if stage != "train":
         dataset.test_mode = True
         cfg[f"{stage}_evaluator"] = {"type": parts.metric}
-
-
-def _is_part(split: str) -> bool:
-    return whole_split(split) != split
 
 
 def open_configured(dataset: dict[str, Any]) -> Dataset:

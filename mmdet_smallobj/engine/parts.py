@@ -6,20 +6,16 @@ from mmengine import Config
 
 from ..core.config_tree import innermost_dataset
 from ..errors import UserError
-from ..formats.splits import held_out_twin, whole_split
+from ..formats.splits import held_out_twin, is_part, whole_split
 
 
 def _dataset(cfg: Config, stage: str) -> Any:
     return innermost_dataset(cfg.get(f"{stage}_dataloader") or {})
 
 
-def _is_part(split: str | None) -> bool:
-    return split is not None and whole_split(split) != split
-
-
 def _left_out(trained_on: str | None, part: str) -> str | None:
     """The images of `part`'s split that training on `trained_on` did not see, if there are any."""
-    if trained_on is None or not _is_part(trained_on):
+    if trained_on is None or not is_part(trained_on):
         return None
     rule = trained_on.removeprefix(whole_split(trained_on))
     return held_out_twin(whole_split(part) + rule)
@@ -28,19 +24,19 @@ def _left_out(trained_on: str | None, part: str) -> str | None:
 def follow_in_test(cfg: Config, trained_on: str | None) -> None:
     """A model that held nothing out comes from other data, so it is tested on the whole split."""
     dataset = _dataset(cfg, "test")
-    if _is_part(dataset.get("split")):
+    if is_part(dataset.get("split")):
         dataset.split = _left_out(trained_on, dataset.split) or whole_split(dataset.split)
 
 
 def follow_in_training(cfg: Config, trained_on: str | None) -> None:
     """Go on with the parts that the run began with, whatever a new run would hold out."""
     train, val, test = (_dataset(cfg, stage) for stage in ("train", "val", "test"))
-    if trained_on is None or not _is_part(val.get("split")):
+    if trained_on is None or not is_part(val.get("split")):
         return
     if whole_split(trained_on) != whole_split(val.split):
         return
     unseen = _left_out(trained_on, val.split)
-    if unseen is None and _is_part(test.get("split", val.split)):
+    if unseen is None and is_part(test.get("split", val.split)):
         raise UserError(
             f"The run has trained on all of the {trained_on} split, so no part of that can "
             "validate it. Name another split with --val-split."

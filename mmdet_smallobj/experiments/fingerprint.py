@@ -16,12 +16,9 @@ from ..core.records import Record
 from ..engine.checkpoint import plain
 from ..engine.data_settings import is_ours, open_configured
 from ..formats.reading import until_edited
+from ..outputs import digest
 
-
-@until_edited
-def _file_digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+_file_digest = until_edited(digest)
 
 
 def _digest(content: Any) -> str:

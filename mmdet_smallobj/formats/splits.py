@@ -23,6 +23,11 @@ def whole_split(split: str) -> str:
     return _PART.sub("", split)
 
 
+def is_part(split: str | None) -> bool:
+    """Whether it names the kept or the held-out part of a split."""
+    return split is not None and whole_split(split) != split
+
+
 def held_out_twin(split: str) -> str | None:
     """The part that was held out of `split`, or None if that is not a kept part."""
     part = _PART.search(split)

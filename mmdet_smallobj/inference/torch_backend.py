@@ -74,9 +74,9 @@ def open_checkpoint(
         raise UserError(f"Cannot use the device {device or get_device()}: {error}") from error
 
     lowest = description.selecting().score_thr
-    lift_limits(model, lowest)
     network = network_of(model, lowest)
     if description.framing is None:
+        lift_limits(model, lowest)
         return PipelineBackend(description, network, model, pipeline)
     if isinstance(network, DenseNetwork):
         fold_preprocessing(model)

@@ -1,7 +1,6 @@
 """A loaded model, whichever file and runtime it comes from."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from ..core.counting import count_objects
 from ..core.description import Description
 from ..core.detections import Detections
 from ..core.framing import Network
-from ..errors import UserError
 
 
 @dataclass(frozen=True)
@@ -29,18 +27,3 @@ class Backend:
         framing = self.description.framing
         assert framing is not None
         return framing.detect(image, self.network, self.description.selecting())
-
-
-def open_backend(
-    weights: str | Path, config: str | Path | None, score_thr: float | None, device: str | None
-) -> Backend:
-    """Open a checkpoint or an export. Only the first imports torch."""
-    if Path(weights).suffix.lower() != ".onnx":
-        from .torch_backend import open_checkpoint
-
-        return open_checkpoint(weights, config, score_thr, device)
-    if config is not None or device not in (None, "cpu"):
-        raise UserError(f"{weights} is an export, which takes no config and runs on the CPU.")
-    from .onnx_backend import open_export
-
-    return open_export(Path(weights), score_thr)

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from ..errors import UserError
 from ..outputs import digest
-from .backend import open_backend
+from .backend import Backend
 
 _IMPORTING_PROCESS = os.getpid()
 
@@ -38,6 +38,21 @@ class ModelFile:
     def open_again(self) -> Any:
         """Once in each process, however many copies of a detector a pool sends to it."""
         return _open_once(self, os.getpid())
+
+
+def open_backend(
+    weights: str | Path, config: str | Path | None, score_thr: float | None, device: str | None
+) -> Backend:
+    """Open a checkpoint or an export. Only the first imports torch."""
+    if Path(weights).suffix.lower() != ".onnx":
+        from .torch_backend import open_checkpoint
+
+        return open_checkpoint(weights, config, score_thr, device)
+    if config is not None or device not in (None, "cpu"):
+        raise UserError(f"{weights} is an export, which takes no config and runs on the CPU.")
+    from .onnx_backend import open_export
+
+    return open_export(Path(weights), score_thr)
 
 
 def open_in_this_process(

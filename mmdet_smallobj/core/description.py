@@ -1,9 +1,10 @@
 """All that a runtime must know of a model besides its network. Checkpoints and exports store it."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
 from ..errors import UserError
+from .bands import Bands
 from .framing import Letterbox, Stretch
 from .selection import Selection
 from .thresholds import Thresholds
@@ -21,12 +22,14 @@ class Description:
         framing: how an image reaches the network. None leaves that to the model's test pipeline.
         selection: how a test turns the network's output into ranked guesses.
         thresholds: which of those guesses count as objects.
+        bands: what it takes from an image, and how deep pixels are scaled.
     """
 
     classes: tuple[str, ...]
     framing: Framing | None
     selection: Selection
     thresholds: Thresholds
+    bands: Bands = field(default_factory=Bands)
 
     def __post_init__(self) -> None:
         if len(self.thresholds.values) != len(self.classes):
@@ -67,4 +70,5 @@ class Description:
             framing,
             Selection(**content["selection"]),
             Thresholds(**thresholds | {"values": tuple(map(float, thresholds["values"]))}),
+            Bands.from_stored(content["bands"]),
         )

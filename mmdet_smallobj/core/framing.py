@@ -13,6 +13,7 @@ from .selection import Selection
 # (B, H, W, 3) BGR bytes to each image's (N, 4) boxes and (N, C) scores. One that gains from a B
 # above 1 says how many it wants, as its `batch`.
 Network = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+MOST_CHANNELS = 4
 STRIDE = 32  # a YOLO's input is a whole number of its coarsest cells
 
 
@@ -20,12 +21,24 @@ def size_wh(image: np.ndarray) -> np.ndarray:
     return np.array(image.shape[1::-1])
 
 
-def resize(image: np.ndarray, zoom: float) -> np.ndarray:
-    """Shrinking averages pixels, so that small objects fade and do not flicker."""
-    if zoom == 1:
+def resize(image: np.ndarray, zoom: float | np.ndarray) -> np.ndarray:
+    """By one zoom, or one for x and one for y.
+
+    Shrinking averages pixels, so that small objects fade and do not flicker.
+    """
+    if np.all(zoom == 1):
         return image
     size = (size_wh(image) * zoom).astype(int).clip(1).tolist()
-    return cv2.resize(image, size, interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+    method = cv2.INTER_AREA if np.max(zoom) <= 1 else cv2.INTER_LINEAR
+    if image.shape[2] <= MOST_CHANNELS:
+        return cv2.resize(image, size, interpolation=method)
+    return np.dstack([cv2.resize(part, size, interpolation=method) for part in in_fours(image)])
+
+
+def in_fours(image: np.ndarray) -> list[np.ndarray]:
+    """Its channels in groups that any of OpenCV's functions takes."""
+    starts = range(0, image.shape[2], MOST_CHANNELS)
+    return [np.ascontiguousarray(image[..., first : first + MOST_CHANNELS]) for first in starts]
 
 
 def pad(image: np.ndarray, before_xy: np.ndarray, after_xy: np.ndarray) -> np.ndarray:
@@ -36,7 +49,9 @@ def pad(image: np.ndarray, before_xy: np.ndarray, after_xy: np.ndarray) -> np.nd
 def rescale(found: Detections, from_wh: np.ndarray, to_wh: np.ndarray) -> Detections:
     """Boxes on an image of one size, clipped and moved to the same image at another."""
     boxes = found.boxes.clip(0, np.tile(from_wh, 2)) * np.tile(to_wh / from_wh, 2)
-    return replace(found, boxes=boxes.astype(np.float32))[(boxes[:, 2:] > boxes[:, :2]).all(1)]
+    are_points = (found.boxes[:, 2:] == found.boxes[:, :2]).all(1)
+    inside = (boxes[:, 2:] > boxes[:, :2]).all(1) | are_points
+    return replace(found, boxes=boxes.astype(np.float32))[inside]
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,6 @@ def image_header(path: Path) -> tuple[tuple[int, int], int]:
     try:
         if path.suffix.lower() != RAW_SUFFIX and rasters.is_raster(path):
             size_wh, orientation = rasters.raster_header(path)
-            check_size(path, *size_wh)
         else:
             with open_picture(path) as image:
                 tags = image.getexif() if "exif" in image.info else {}

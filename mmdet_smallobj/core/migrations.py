@@ -1,11 +1,13 @@
 """Brings what earlier releases stored up to today's formats, which docs/checkpoints.md gives."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
+from .bands import Bands
 
-CHECKPOINT_VERSION = EXPORT_VERSION = 2
+CHECKPOINT_VERSION = EXPORT_VERSION = 3
 # A version 1 export does not name its head. These are YOLOv5's, SSD's and the aerial head's.
 _THRESHOLDS_BY_FRAMING = {"Letterbox": 0.25, "Stretch": 0.7, "Tiling": 0.4}
 
@@ -25,6 +27,8 @@ def migrate_checkpoint(content: dict[str, Any], source: str | Path) -> None:
     meta = content.get("meta", {})
     if version == 1 and str(meta.get("split")).endswith(":kept"):
         meta["split"] += "-by-name"  # the rule that held images out then
+    if version == 2 and "description" in content:
+        content["description"]["bands"] = asdict(Bands())
 
 
 def migrate_export(content: dict[str, Any], source: str | Path) -> None:
@@ -33,3 +37,5 @@ def migrate_export(content: dict[str, Any], source: str | Path) -> None:
     if content["format_version"] == 1:
         values = [_THRESHOLDS_BY_FRAMING[content["framing"]["kind"]]] * len(content["classes"])
         content["thresholds"] = {"values": values, "source": "default"}
+    if content["format_version"] <= 2:
+        content["bands"] = asdict(Bands())

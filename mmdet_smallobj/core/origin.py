@@ -8,16 +8,17 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from .images import as_bgr, read_image
+from .bands import Bands
+from .images import ORDINARY, as_pixels, read_image
 
 _MOST_HELD_BYTES = 2**26
 # So that `detector(array).plot()` works although nobody else holds the array.
 _latest: deque[np.ndarray] = deque(maxlen=4)
 
 
-def pixels_of(image: Any) -> np.ndarray:
-    """BGR bytes, from a file's path, an array or a PIL image."""
-    return read_image(image) if isinstance(image, str | Path) else as_bgr(image)
+def pixels_of(image: Any, bands: Bands = ORDINARY) -> np.ndarray:
+    """From a file's path, an array or a PIL image. By default they are BGR bytes."""
+    return read_image(image, bands) if isinstance(image, str | Path) else as_pixels(image, bands)
 
 
 class Origin:

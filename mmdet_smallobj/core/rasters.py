@@ -1,8 +1,9 @@
 """Reads TIFF and JPEG 2000 through GDAL. OpenCV and Pillow scramble or refuse many of them."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any
 
@@ -10,7 +11,9 @@ import numpy as np
 from PIL import ExifTags, TiffImagePlugin
 
 from ..errors import UserError
-from .depth import to_bytes
+from .bands import COLOUR, GREY, unnamed
+from .depth import sample_of
+from .place import Place
 
 # By a file's first bytes. GDAL gets no choice, as some of its drivers read other files and URLs.
 _DRIVERS = {
@@ -18,6 +21,11 @@ _DRIVERS = {
     **dict.fromkeys((b"\0\0\0\x0c", b"\xff\x4f\xff\x51"), "JP2OpenJPEG"),
 }
 _NAME = "raster"
+_SAMPLED_WHOLE = 2**22  # pixels. A larger raster is sampled in a grid of small windows.
+_GRID, _PATCH = 32, 32
+_OPAQUE = 0.9  # of an alpha band's pixels that are not clear. Infrared is often marked as alpha.
+
+Window = Sequence[int]  # x1, y1, x2, y2
 
 warnings.filterwarnings("ignore", "Dataset has no geotransform", module="rasterio")
 
@@ -67,58 +75,97 @@ def raster_header(path: Path) -> tuple[tuple[int, int], int]:
     return size_wh, orientation
 
 
-def read_raster(path: Path) -> np.ndarray:
-    """As it is stored: (H, W, 3) BGR bytes, or (H, W, 1) grey ones."""
-    with _opened(path) as raster:
-        if raster.colorinterp[0].name == "palette":
-            colours = np.array(list(raster.colormap(1).values()), np.uint8)
-            return colours[:, 2::-1][raster.read(1)]
-        if "complex" in raster.dtypes[0]:
+@contextmanager
+def open_raster(path: Path) -> Iterator["Raster"]:
+    with _opened(path) as file, ExitStack() as stack:
+        if "complex" in file.dtypes[0]:
             raise UserError(f"{path} has complex pixels. Save their magnitude instead.")
-        pixels = _pages(raster, path) if raster.subdatasets else None
-        if pixels is None:
-            pixels = _bands(raster, _visible_bands(raster, path))
-        if pixels.dtype == np.uint8:
-            return pixels
-        missing = (
-            np.isnan(pixels)
-            if raster.nodata is None
-            else np.isnan(pixels) | (pixels == raster.nodata)
-        )
-    valid = ~missing.all(2)
-    pixels = to_bytes(pixels, valid)
-    pixels[~valid] = 0
-    return pixels
+        yield Raster(path, file, _colour_pages(file, path, stack))
 
 
-def _bands(raster: Any, numbers: list[int]) -> np.ndarray:
-    pixels = np.empty((raster.height, raster.width, len(numbers)), raster.dtypes[0])
-    raster.read(numbers, out=pixels.transpose(2, 0, 1))
-    return pixels
-
-
-def _visible_bands(raster: Any, path: Path) -> list[int]:
-    """Blue, green and red, or the grey band. A second or fourth band is alpha or infrared."""
-    names = [colour.name for colour in raster.colorinterp]
-    if {"red", "green", "blue"} <= set(names):
-        return [names.index(name) + 1 for name in ("blue", "green", "red")]
-    if raster.count <= 4:
-        return [1] if raster.count < 3 else [3, 2, 1]
-    raise UserError(
-        f"{path} has {raster.count} bands, and does not say which are red, green and blue. Save "
-        "those three, as with `gdal_translate -b 3 -b 2 -b 1`."
-    )
-
-
-def _pages(raster: Any, path: Path) -> np.ndarray | None:
-    """Three grey pages are red, green and blue. None if the later pages are only previews."""
+def _colour_pages(file: Any, path: Path, stack: ExitStack) -> list[Any]:
+    """Three grey pages are red, green and blue. Later pages that are only previews give none."""
     import rasterio
 
-    with ExitStack() as stack:
-        pages = [stack.enter_context(rasterio.open(name)) for name in raster.subdatasets[:4]]
-        pages = [page for page in pages if page.shape == raster.shape]
-        if len(pages) < 2:
+    pages = [stack.enter_context(rasterio.open(name)) for name in file.subdatasets[:4]]
+    pages = [page for page in pages if page.shape == file.shape]
+    if len(pages) < 2:
+        return []
+    if [page.count for page in pages] != [1, 1, 1]:
+        raise UserError(f"{path} has {len(file.subdatasets)} pages. Save each as an image.")
+    return pages
+
+
+class Raster:
+    """An open file's values, as they are stored. One thread at a time may read it."""
+
+    def __init__(self, path: Path, file: Any, pages: list[Any]) -> None:
+        self.path, self.size_wh = path, (file.width, file.height)
+        self._file, self._pages = file, pages
+        self._roles = [colour.name for colour in file.colorinterp]
+
+    @cached_property
+    def place(self) -> Place | None:
+        transform = self._file.transform
+        if not self._file.crs or transform.is_identity or transform.is_degenerate:
             return None
-        if [page.count for page in pages] != [1, 1, 1]:
-            raise UserError(f"{path} has {len(raster.subdatasets)} pages. Save each as an image.")
-        return np.dstack([page.read(1) for page in reversed(pages)])
+        return Place(self._file.crs.to_wkt(), tuple(transform)[:6])
+
+    @cached_property
+    def band_names(self) -> list[str]:
+        """Without an alpha band."""
+        if self._pages or self._roles[0] == "palette":
+            return list(COLOUR)
+        count = self._file.count - (self._opaque_share >= _OPAQUE)
+        if count == 1:
+            return list(GREY)
+        names: list[str] = []
+        for text, role in zip(self._file.descriptions[:count], self._roles, strict=False):
+            name = (text or "").strip().lower()
+            name = role if role in COLOUR and name not in COLOUR else name
+            names.append(name if name and name not in names else unnamed(len(names) + 1))
+        return names
+
+    @cached_property
+    def _opaque_share(self) -> float:
+        """Of a last band that is marked as alpha. NaN if it is clear throughout."""
+        if self._roles[-1] != "alpha":
+            return 0
+        values = np.concatenate([self._read([self._file.count], w).ravel() for w in self._sampled])
+        values = values[values > 0]
+        return np.mean((values == values.max()) & (values >= 255)) if len(values) else np.nan
+
+    @cached_property
+    def _sampled(self) -> list[Window]:
+        width, height = self.size_wh
+        if width * height <= _SAMPLED_WHOLE:
+            return [(0, 0, width, height)]
+        xs, ys = (np.arange(1, 2 * _GRID, 2) * side // (2 * _GRID) for side in self.size_wh)
+        return [(x, y, min(x + _PATCH, width), min(y + _PATCH, height)) for y in ys for x in xs]
+
+    def sample(self, numbers: list[int]) -> np.ndarray:
+        """(N, bands): valid pixels from all over the raster."""
+        return np.concatenate([sample_of(*self.read(numbers, window)) for window in self._sampled])
+
+    def read(self, numbers: list[int], window: Window) -> tuple[np.ndarray, np.ndarray | None]:
+        """The window's (H, W, bands) values, and (H, W) which are valid, or None if all are."""
+        values = self._read(numbers, window)
+        if not self._opaque_share < _OPAQUE:
+            return values, self._read([self._file.count], window)[..., 0] > 0
+        missing = np.isnan(values) if values.dtype.kind == "f" else None
+        if self._file.nodata is not None and self._roles[0] != "palette":
+            stated = values == self._file.nodata
+            missing = stated if missing is None else missing | stated
+        return values, None if missing is None else ~missing.all(2)
+
+    def _read(self, numbers: list[int], window: Window) -> np.ndarray:
+        x1, y1, x2, y2 = map(int, window)
+        spans = (y1, y2), (x1, x2)
+        if self._pages:
+            return np.dstack([self._pages[number - 1].read(1, window=spans) for number in numbers])
+        if self._roles[0] == "palette":
+            colours = np.array(list(self._file.colormap(1).values()), np.uint8)
+            return colours[:, np.subtract(numbers, 1)][self._file.read(1, window=spans)]
+        values = np.empty((y2 - y1, x2 - x1, len(numbers)), self._file.dtypes[0])
+        self._file.read(numbers, window=spans, out=values.transpose(2, 0, 1))
+        return values

@@ -8,22 +8,24 @@ scale, which is tiled in the same way.
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import UserError
-from .boxes import longest_side
+from .boxes import centres, longest_side
 from .detections import Detections
 from .framing import STRIDE, Network, rescale, resize, size_wh
 from .images import PADDING_GREY
-from .selection import Selection, suppress
+from .selection import Rivals, Selection, suppress
 
 _EDGE = 3  # a box this near an inner edge, in pixels, counts as cut
 _SLACK = 8  # both tiles may claim a centre this near their seam, so that one surely does
 _OVERVIEW = 4  # times smaller
 _SURE = 0.75  # tiles are relied on for objects up to this share of a crop, or of the overlap
+_MOST_ZOOM = 8
+_SAME_RESOLUTION = 0.02  # a smaller difference is not worth resampling for
 _MEGAPIXEL = 2**20  # the area that gets one image's limit on detections
 
 
@@ -65,12 +67,18 @@ class Tiling:
         zoom: the image is magnified by this first.
         overlap: between tiles, a multiple of 32. Objects up to this size are whole in some tile.
         pixels: the most that the network sees at once, which bounds its memory.
+        resolution: the metres that a pixel of the training images covered, if they were
+            georeferenced. Others that are get resampled to it, before the zoom.
+        point_size: for a model of points, the side of the box that it was taught on each, in the
+            network's pixels. It then gives boxes of no size.
     """
 
     crop: int = 256
     zoom: float = 1.0
     overlap: int = 128
     pixels: int = 1920 * 1088  # larger tiles overlap less, but are slower on a CPU
+    resolution: float | None = None
+    point_size: float | None = None
 
     def __post_init__(self) -> None:
         if self.overlap < STRIDE or self.overlap % STRIDE or self.pixels < 4 * self.overlap**2:
@@ -78,8 +86,21 @@ class Tiling:
                 "Tiles overlap by a multiple of 32, and have at least 4 × overlap² pixels, but "
                 f"got overlap={self.overlap} and pixels={self.pixels}."
             )
-        if not 0 < self.zoom <= 8 or self.crop < STRIDE:
+        if not 0 < self.zoom <= _MOST_ZOOM or self.crop < STRIDE:
             raise UserError(f"Tiling needs a zoom up to 8 and a crop from 32, but got {self}.")
+
+    def resampling_xy(self, ground_xy: np.ndarray | None) -> np.ndarray:
+        """What brings pixels that cover `ground_xy` metres to the training images' resolution."""
+        if self.resolution is None or ground_xy is None:
+            return np.ones(2)
+        factors = ground_xy / self.resolution
+        if factors.max() > _MOST_ZOOM:
+            raise UserError(
+                f"The model was trained at {self.resolution:.3g} m a pixel, and this image has "
+                f"{ground_xy.max():.3g} m, which is too coarse. If its georeference is wrong, set "
+                "the scale with --zoom."
+            )
+        return np.where(abs(factors - 1) < _SAME_RESOLUTION, 1, factors)
 
     def tiles(self, width: int, height: int) -> list[Tile]:
         """Of the even grids whose tiles fit in `pixels`, the one with the fewest in all."""
@@ -101,9 +122,17 @@ class Tiling:
         zoomed = resize(image, self.zoom)
         return tuple(_cut(zoomed, self.tiles(*size_wh(zoomed))[:1]))
 
-    def detect(self, image: np.ndarray, network: Network, select: Selection) -> Detections:
-        zoomed = resize(image, self.zoom)
+    def detect(
+        self,
+        image: np.ndarray,
+        network: Network,
+        select: Selection,
+        ground_xy: np.ndarray | None = None,
+    ) -> Detections:
+        zoomed = resize(image, self.zoom * self.resampling_xy(ground_xy))
         found = self._pyramid(zoomed, network, select)
+        if self.point_size is not None:
+            found = _as_points(found, select.iou_threshold)
         found = rescale(found, size_wh(zoomed), size_wh(image))
         return select.limited(found, max(size_wh(image).prod() / _MEGAPIXEL, 1))
 
@@ -117,7 +146,7 @@ class Tiling:
             settled.append(found[alone])
             contested.append(found[~alone])
         spares = contested[0][:0]
-        if len(tiles) > 1 or size_wh(image).max() > self.crop:
+        if self.point_size is None and (len(tiles) > 1 or size_wh(image).max() > self.crop):
             # Without the last few rows and columns, OpenCV averages whole blocks, which is faster.
             height, width = (side - side % _OVERVIEW or side for side in image.shape[:2])
             small = resize(image[:height, :width], 1 / _OVERVIEW)
@@ -144,18 +173,25 @@ class Tiling:
         for tile, (boxes, scores) in zip(tiles, each, strict=True):
             boxes = boxes + np.tile(tile.window[:2], 2).astype(np.float32)
             if len(tiles) > 1:
-                centres = np.tile((boxes[:, :2] + boxes[:, 2:]) / 2, 2)
-                own = _within(boxes, tile.uncut) & _within(centres, tile.core)
+                middles = np.tile(centres(boxes), 2)
+                own = _within(boxes, tile.uncut) & _within(middles, tile.core)
                 boxes, scores = boxes[own], scores[own]
             pixels = (tile.window[2:] - tile.window[:2]).prod() / self.zoom**2
             yield select(boxes, scores, max(pixels / _MEGAPIXEL, 1))
+
+
+def _as_points(found: Detections, iou_threshold: float) -> Detections:
+    """The boxes' centres, with one class at each place. The best is first, before and after."""
+    rivals = Rivals.among(found.boxes)
+    found = found[rivals.survivors(rivals.iou > iou_threshold, len(found))]
+    return replace(found, boxes=np.tile(centres(found.boxes), 2))
 
 
 def _cut(image: np.ndarray, tiles: list[Tile]) -> np.ndarray:
     """Tiles of one size as a batch, padded where they pass the image's edge."""
     windows = np.array([tile.window for tile in tiles], int)
     width, height = windows[0, 2:] - windows[0, :2]
-    batch = np.full((len(tiles), height, width, 3), PADDING_GREY, np.uint8)
+    batch = np.full((len(tiles), height, width, image.shape[2]), PADDING_GREY, np.uint8)
     for inputs, (x1, y1, x2, y2) in zip(batch, windows, strict=True):
         part = image[y1:y2, x1:x2]
         inputs[: part.shape[0], : part.shape[1]] = part

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from ..core.detections import Detections
-from ..core.images import as_bgr
+from ..core.images import as_pixels
 from ..core.origin import Origin, pixels_of
 from ..errors import UserError
 from .frames import End, Frame, read_frames
@@ -213,6 +213,6 @@ def _one_by_one(sources: Iterable[Source]) -> Iterator[Frame | End]:
             if isinstance(source, str | Path):
                 yield from read_frames(_found(finder, [source]))
             else:
-                yield Frame(str(place), None, None, as_bgr(source), None)
+                yield Frame(str(place), None, None, as_pixels(source), None)
         except UserError as error:
             yield End(str(place), error)

@@ -86,7 +86,8 @@ def _probes(backend: Backend) -> list[np.ndarray]:
     shapes = [(2, 352, 416), (1, 96, 608)]
     if isinstance(framing := backend.description.framing, Stretch):
         shapes = [(batch, framing.size, framing.size) for batch in (2, 1)]
-    noise = np.random.default_rng(0).integers(256, size=(2, 48, 48, 3), dtype=np.uint8)
+    channels = backend.description.bands.channels
+    noise = np.random.default_rng(0).integers(256, size=(2, 48, 48, channels), dtype=np.uint8)
     return [np.stack([cv2.resize(x, (w, h)) for x in noise[:n]]) for n, h, w in shapes]
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from tqdm import tqdm
 
-from ..core.images import read_image
+from ..core.images import read_record
 from ..errors import UserError
 from ..evaluation import protocols, summary
 from ..formats.dataset import Dataset
@@ -72,12 +72,12 @@ class Quantiser:
         framing = backend.description.framing
         assert framing is not None
         for record in self.calibration:
-            image = framing.prepare(read_image(record.image))[0]
+            image = framing.prepare(read_record(record, backend.description.bands))[0]
             yield {"images": np.ascontiguousarray(image[None, :_LONGEST_SIDE, :_LONGEST_SIDE])}
 
     def _score(self, backend: Backend) -> tuple[str, float]:
         records = tqdm(self.scored, unit="image", disable=None, leave=False)
-        found = [backend(read_image(record.image)) for record in records]
+        found = [backend(read_record(record, backend.description.bands)) for record in records]
         scores = protocols.score(
             self.protocol, self.scored, found, backend.description.classes, False
         )

@@ -8,7 +8,7 @@ from PIL import Image, TiffImagePlugin
 
 from mmdet_smallobj import UserError
 from mmdet_smallobj.core.headers import image_size_wh, open_picture
-from mmdet_smallobj.core.images import as_bgr, read_image
+from mmdet_smallobj.core.images import as_pixels, read_image
 
 RGB = np.zeros((64, 96, 3), np.uint8)
 RGB[:32, :48] = 200, 40, 40  # a red corner, by which a turn or a swap of colours shows
@@ -38,9 +38,9 @@ def test_heic_jfif_and_pil_images_are_upright_and_in_opencvs_order(tmp_path):
         assert image_size_wh(path) == (96, 64)
         assert np.abs(read_image(path)[..., ::-1] - RGB.astype(int)).mean() < 2
     with Image.open(tmp_path / "b.jfif") as picture:
-        assert np.abs(as_bgr(picture)[..., ::-1] - RGB.astype(int)).mean() < 2
-    assert (as_bgr(Image.fromarray(RGB).quantize())[..., ::-1] == RGB).all()
-    assert (as_bgr(Image.fromarray(RGB[..., 0] * np.uint16(257)))[..., 1] == RGB[..., 0]).all()
+        assert np.abs(as_pixels(picture)[..., ::-1] - RGB.astype(int)).mean() < 2
+    assert (as_pixels(Image.fromarray(RGB).quantize())[..., ::-1] == RGB).all()
+    assert (as_pixels(Image.fromarray(RGB[..., 0] * np.uint16(257)))[..., 1] == RGB[..., 0]).all()
 
 
 def test_a_dng_is_developed(tmp_path):

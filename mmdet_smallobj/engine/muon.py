@@ -4,6 +4,7 @@ torch's own Muon takes only matrices, and computes in bfloat16, which most CPUs 
 """
 
 from collections import defaultdict
+from functools import reduce
 from typing import Any
 
 import torch
@@ -12,7 +13,8 @@ from torch import Tensor
 
 from .precision import has_bfloat16
 
-_NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+_NEWTON_SCHULZ, _ITERATIONS = (3.4445, -4.7750, 2.0315), 5
+_LARGE = 512  # from this many rows on, the iterations take a CPU as long as several images do
 _NARROWEST = 16  # below this a layer is a depthwise or an output one, and is left to AdamW
 
 
@@ -23,10 +25,27 @@ def orthogonalise(matrices: Tensor) -> Tensor:
     a, b, c = _NEWTON_SCHULZ
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
     x = x.bfloat16() if has_bfloat16(x.device.type) else x
-    for _ in range(5):
+    rows, columns = x.shape[1:]
+    if x.dtype == torch.float32 and rows >= _LARGE and columns >= 4 * rows:
+        return _orthogonalising_factor(x @ x.mT) @ x
+    for _ in range(_ITERATIONS):
         gram = x @ x.mT
         x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
     return x.to(matrices.dtype)
+
+
+def _orthogonalising_factor(gram: Tensor) -> Tensor:
+    """The (B, R, R) matrix by which those iterations multiply x, from x·xᵀ alone.
+
+    For a 3×3 kernel that is under half of the arithmetic. bfloat16 is too coarse for it.
+    """
+    a, b, c = _NEWTON_SCHULZ
+    steps: list[Tensor] = []
+    for _ in range(_ITERATIONS):
+        gram = steps[-1] @ gram @ steps[-1] if steps else gram
+        steps.append(torch.baddbmm(gram, gram, gram, beta=b, alpha=c))
+        steps[-1].diagonal(dim1=1, dim2=2).add_(a)
+    return reduce(torch.matmul, reversed(steps))
 
 
 def orthogonalise_together(batches: list[Tensor]) -> list[Tensor]:

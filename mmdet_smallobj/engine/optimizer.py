@@ -1,9 +1,12 @@
-"""YOLOv5's three parameter groups, for any model."""
+"""YOLOv5's three parameter groups and its average of the weights, for any model."""
 
+import math
 from typing import Any
 
+import torch
 from mmengine.optim import DefaultOptimWrapperConstructor, OptimWrapper
-from mmengine.registry import OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS, OPTIMIZERS
+from mmengine.registry import MODELS, OPTIM_WRAPPER_CONSTRUCTORS, OPTIM_WRAPPERS, OPTIMIZERS
+from mmyolo.models import ExpMomentumEMA
 from torch import nn
 
 
@@ -31,3 +34,18 @@ class KernelDecayConstructor(DefaultOptimWrapperConstructor):
         optimizer = OPTIMIZERS.build({**self.optimizer_cfg, "params": params})
         wrapper = {"type": "OptimWrapper", **self.optim_wrapper_cfg, "optimizer": optimizer}
         return OPTIM_WRAPPERS.build(wrapper)
+
+
+@MODELS.register_module()
+class FusedEMA(ExpMomentumEMA):
+    """MMYOLO's average, in one operation for all tensors. A GPU would launch 300 in each step."""
+
+    def update_parameters(self, model: nn.Module) -> None:
+        step = int(self.steps)
+        if step == 0 or step % self.interval or not self.update_buffers:
+            return super().update_parameters(model)
+        names = [name for name, x in self.avg_parameters.items() if x.is_floating_point()]
+        averages = [self.avg_parameters[name] for name in names]
+        share = (1 - self.momentum) * math.exp(-(1 + step) / self.gamma) + self.momentum
+        torch._foreach_lerp_(averages, [self.src_parameters[name] for name in names], share)
+        self.steps += 1

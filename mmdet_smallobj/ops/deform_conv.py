@@ -53,7 +53,7 @@ def _sampling_grid(offset: Tensor, dilation: int) -> Tensor:
     """(B, 18, H, W) offsets to (9B, H, W, 2) positions, as `grid_sample` takes them."""
     H, W = offset.shape[2:]
     dy, dx = offset.reshape(-1, 3, 3, 2, H, W).unbind(3)
-    tap = offset.new_tensor([-dilation, 0, dilation])
+    tap = torch.arange(-dilation, dilation + 1, dilation, device=offset.device)
     y = dy + (tap.view(3, 1, 1, 1) + torch.arange(H, device=offset.device).view(H, 1))
     x = dx + (tap.view(3, 1, 1) + torch.arange(W, device=offset.device))
     # Offsets start at zero, so taps start on whole pixels, where interpolation has a corner. mmcv

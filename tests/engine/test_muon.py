@@ -35,6 +35,20 @@ def test_padding_matrices_into_one_batch_changes_none(monkeypatch):
     torch.testing.assert_close(orthogonalise_together(batches), apart, atol=1e-4, rtol=0)
 
 
+@pytest.mark.parametrize("rank", [512, 8])
+def test_a_large_kernel_gets_the_same_iterations(rank, monkeypatch):
+    """They act on each singular value alone. Rounding is worst where most of those are 0."""
+    monkeypatch.setattr("mmdet_smallobj.engine.muon.has_bfloat16", lambda device: False)
+    u, v = (torch.linalg.qr(torch.randn(n, rank)).Q for n in (512, 2048))
+    values = torch.logspace(0, -3, rank)
+    found = orthogonalise(((u * values) @ v.T)[None])[0]
+    values = values / values.norm()
+    for _ in range(5):
+        values = 3.4445 * values - 4.7750 * values**3 + 2.0315 * values**5
+    expected = (u * values) @ v.T
+    assert (found - expected).norm() < 0.01 * expected.norm()
+
+
 def test_the_rest_move_as_under_adamw_and_the_state_reloads():
     shapes = [(32,), (32, 1, 3, 3), (4, 32, 1, 1), (16, 16, 1, 1)]
     own = [nn.Parameter(torch.randn(shape)) for shape in shapes]

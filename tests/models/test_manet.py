@@ -32,7 +32,14 @@ def test_zero_alpha_gives_the_plain_features(variant):
 @pytest.mark.parametrize("variant", "abc")
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize(
-    "options", [{}, {"target_levels": [0, 1]}, {"source_levels": [0]}, {"reduction": 4}]
+    "options",
+    [
+        {},
+        {"target_levels": [0, 1]},
+        {"source_levels": [0]},
+        {"reduction": 4},
+        {"shared_map": False},
+    ],
 )
 def test_matches_the_literal_equations(variant, layout, options):
     neck = perturb(MANetNeck(WIDTHS, variant, **options)).double()
@@ -42,6 +49,12 @@ def test_matches_the_literal_equations(variant, layout, options):
     assert not all(a.shape == b.shape and a.equal(b) for a, b in zip(ours, inputs, strict=True))
     upstream, leaves = [torch.randn_like(y) for y in ours], [*inputs, *neck.parameters()]
     assert_close(*(torch.autograd.grad(y, leaves, upstream) for y in (ours, literal)))
+
+
+def test_a_map_for_each_head_adds_two_pairs_of_f_and_g_to_a_level():
+    with torch.device("meta"):
+        neck = MANetNeck((512, 2048, 1024, 1024), shared_map=False)
+    assert sum(p.numel() for p in neck.parameters()) == 44_284_940
 
 
 def test_both_readings_of_table_4():

@@ -2,6 +2,7 @@
 default_scope = "mmyolo"
 model = dict(
     type="YOLODetector",
+    use_syncbn=False,  # 16 images a device are enough, and SyncBN meets twice for each layer
     data_preprocessor=dict(
         type="YOLOv5DetDataPreprocessor", mean=[0.0] * 3, std=[255.0] * 3, bgr_to_rgb=True
     ),

@@ -18,6 +18,6 @@ default_hooks = dict(
     )
 )
 custom_hooks = [
-    dict(type="EMAHook", ema_type="ExpMomentumEMA", momentum=1e-4, update_buffers=True, priority=49)
+    dict(type="EMAHook", ema_type="FusedEMA", momentum=1e-4, update_buffers=True, priority=49)
 ]
 auto_scale_lr = dict(enable=False, base_batch_size=32)

@@ -4,6 +4,8 @@ A target level X attends over its own N = HW positions. The other levels supply 
 """
 
 from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -54,17 +56,32 @@ def _project(source: Tensor, kernel: Tensor, size_hw: Sequence[int]) -> Tensor:
     return F.interpolate(_pointwise(source, kernel), size_hw, mode="bilinear")
 
 
+def _attend_within(x: Tensor, query: Any, key: Any, values: Tensor) -> Tensor:
+    """`values`, mixed by the attention map that the layers `query` and `key` make of x."""
+    q, k = (m.norm(_pointwise(x, m.conv.weight, m.conv.bias)).relu_() for m in (query, key))
+    return attend(q, k, values)
+
+
 class FusionAttention(nn.Module):
-    """Fuses one target level with its sources. All heads share the target's attention map."""
+    """Fuses one target level with its sources. A key is the paper's F, and a query its G."""
 
     def __init__(
-        self, channels: int, source_channels: Sequence[int], variant: str, reduction: int
+        self,
+        channels: int,
+        source_channels: Sequence[int],
+        variant: str,
+        reduction: int,
+        shared_map: bool,
     ) -> None:
         super().__init__()
-        self.variant = variant
-        self.key = relu_conv(channels, channels // reduction, 1)  # the paper's F
-        self.query = relu_conv(channels, channels // reduction, 1)  # the paper's G
         n = len(source_channels)
+        self.variant, self.shared_map = variant, shared_map or variant == "a"  # it has one head
+        embedding = partial(relu_conv, channels, channels // reduction, 1)
+        if self.shared_map:
+            self.key, self.query = embedding(), embedding()
+        else:
+            self.head_keys = nn.ModuleList(embedding() for _ in range(n))
+            self.head_queries = nn.ModuleList(embedding() for _ in range(n))
         if variant == "a":
             self.heads = nn.ModuleList([Values(source_channels, channels)])
         else:
@@ -76,11 +93,11 @@ class FusionAttention(nn.Module):
     def forward(self, x: Tensor, sources: Sequence[Tensor]) -> Tensor:
         inputs = [sources] if self.variant == "a" else [[source] for source in sources]
         values = [head(u, x.shape[2:]) for head, u in zip(self.heads, inputs, strict=True)]
-        query, key = (
-            m.norm(_pointwise(x, m.conv.weight, m.conv.bias)).relu_()
-            for m in (self.query, self.key)
-        )
-        v = attend(query, key, torch.cat(values, dim=1))
+        if self.shared_map:
+            v = _attend_within(x, self.query, self.key, torch.cat(values, dim=1))
+        else:
+            heads = zip(self.head_queries, self.head_keys, values, strict=True)
+            v = torch.cat([_attend_within(x, *head) for head in heads], dim=1)
         return (torch.cat([x] * len(values), dim=1) if self.variant == "b" else x) + v
 
 
@@ -95,6 +112,8 @@ class MANetNeck(BaseModule):
         target_levels: the levels that are fused.
         source_levels: the levels that they draw on, always as they were before fusion.
         reduction: keys and queries are this many times narrower than their level.
+        shared_map: a level's heads share one key, one query and so one attention map. False gives
+            each head its own, which Eq. 5 also permits.
 
     Attributes:
         out_channels: the width of each output, which the head must take.
@@ -107,6 +126,7 @@ class MANetNeck(BaseModule):
         target_levels: Sequence[int] = (0, 1, 2, 3),
         source_levels: Sequence[int] = (0, 1, 2, 3),
         reduction: int = 1,
+        shared_map: bool = True,
     ) -> None:
         super().__init__()
         if variant not in ("a", "b", "c"):
@@ -124,7 +144,7 @@ class MANetNeck(BaseModule):
                 widths = [in_channels[source] for source in sources]
                 self.sources[target] = sources
                 self.levels[str(target)] = FusionAttention(
-                    in_channels[target], widths, variant, reduction
+                    in_channels[target], widths, variant, reduction, shared_map
                 )
                 self.out_channels[target] *= len(sources) if variant == "b" else 1
 

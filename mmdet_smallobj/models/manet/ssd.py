@@ -6,11 +6,12 @@ from typing import Any
 from mmdet.models import SingleStageDetector, SSDHead
 from mmengine import ConfigDict
 from mmengine.registry import MODELS
-from torch import Tensor
+from torch import Tensor, nn
 
 from ...errors import UserError
 from ..family import ClassLayers, for_heads
 from ..stock.single_stage import SingleStageFamily
+from .fusion import MANetNeck
 from .imagenet import load_imagenet_weights
 
 
@@ -87,6 +88,22 @@ class SSD(SingleStageDetector):
     def extract_feat(self, batch_inputs: Tensor) -> tuple[Tensor, ...]:
         levels = super().extract_feat(batch_inputs)
         return levels if self.fusion is None else self.fusion(levels)
+
+
+def widen_heads(model: nn.Module, weights: dict[str, Tensor]) -> None:
+    """Adapt a plain SSD's `weights` to the head of MANet's variant (b), in place.
+
+    While α is 0, a level of (b) is several copies of the plain one. A kernel that is shared out
+    evenly among them therefore computes what it did before.
+    """
+    fusion = getattr(model, "fusion", None)
+    if not isinstance(fusion, MANetNeck):
+        return
+    for level, sources in fusion.sources.items():
+        for branch in ("cls_convs", "reg_convs"):
+            key, copies = f"bbox_head.{branch}.{level}.0.weight", len(sources)
+            if key in weights and copies * weights[key].shape[1] == fusion.out_channels[level]:
+                weights[key] = weights[key].repeat(1, copies, 1, 1) / copies
 
 
 @for_heads(SSDHead)

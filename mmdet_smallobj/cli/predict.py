@@ -32,6 +32,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--classes", nargs="+", metavar="NAME", help="report these classes only")
     add("--score-thr", type=float, help="one threshold for all classes (default: the model's own)")
+    add(
+        "--zoom",
+        type=float,
+        metavar="Z",
+        help="magnify the images by this (default: to the scale that the model was trained at)",
+    )
+    add(
+        "--bands",
+        nargs="+",
+        type=int,
+        metavar="N",
+        help="where the images have the model's bands, counted from 1, such as 4 1 2",
+    )
     add("--config", help="for a checkpoint from elsewhere, or with your modules")
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--no-pictures", action="store_true", help="write the result files only")
@@ -73,7 +86,15 @@ def run(args: argparse.Namespace) -> int:
     from ..memory import reuse_freed_memory
 
     reuse_freed_memory()
-    detector = Detector(args.model, args.config, args.score_thr, args.device, args.classes)
+    detector = Detector(
+        args.model,
+        args.config,
+        args.score_thr,
+        args.device,
+        args.classes,
+        zoom=args.zoom,
+        bands=args.bands,
+    )
     with _stopping_in_good_order():
         done = predict_to_folder(
             detector,

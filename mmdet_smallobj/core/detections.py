@@ -84,13 +84,10 @@ class Detections:
         from PIL import Image
 
         from .drawing import draw
-        from .origin import pixels_of
+        from .origin import Origin
 
-        if image is None and self.origin is not None:
-            image = self.origin.image()
-        if image is None:
-            raise UserError("These detections do not hold their image. Call `plot(image)`.")
-        return Image.fromarray(draw(pixels_of(image), self, self._known_classes())[..., ::-1])
+        picture = (self.origin or Origin()).picture(image)
+        return Image.fromarray(draw(picture, self, self._known_classes())[..., ::-1])
 
     def to_pandas(self) -> "pandas.DataFrame":
         """One row each, with the columns x1, y1, x2, y2, score, label, class and id."""

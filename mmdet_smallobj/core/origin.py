@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
-from .bands import Bands
+from ..errors import UserError
+from .bands import Bands, visible
 from .images import ORDINARY, as_pixels, read_image
 
 _MOST_HELD_BYTES = 2**26
@@ -16,33 +16,45 @@ _MOST_HELD_BYTES = 2**26
 _latest: deque[np.ndarray] = deque(maxlen=4)
 
 
-def pixels_of(image: Any, bands: Bands = ORDINARY) -> np.ndarray:
-    """From a file's path, an array or a PIL image. By default they are BGR bytes."""
-    return read_image(image, bands) if isinstance(image, str | Path) else as_pixels(image, bands)
+def _nothing() -> Any:
+    """As a weak reference whose object has gone."""
 
 
 class Origin:
     """A file, which is read again, or an image in memory, for as long as somebody holds it."""
 
-    def __init__(self, source: str | Path | np.ndarray | Image.Image | None) -> None:
-        self._path, self._references = None, []
+    def __init__(self, source: Any = None, bands: Bands = ORDINARY) -> None:
+        self._bands, self._path = bands, None
+        self._source = self._pixels = _nothing
         if isinstance(source, str | Path):
             self._path = Path(source).absolute()
         elif source is not None:
-            self._references.append(weakref.ref(source))
+            self._source = weakref.ref(source)
+
+    def point_at(self, pixels: np.ndarray) -> None:
+        """The image as the model took it."""
+        self._pixels = weakref.ref(pixels)
 
     def hold_briefly(self, pixels: np.ndarray) -> None:
         """Keep the pixels until a few more images have been through a detector."""
-        if self._path is None and pixels.nbytes <= _MOST_HELD_BYTES:
+        if pixels.nbytes <= _MOST_HELD_BYTES:
             _latest.append(pixels)
-            self._references.insert(0, weakref.ref(pixels))
+            self.point_at(pixels)
 
-    def image(self) -> Path | np.ndarray | Image.Image | None:
-        images = (reference() for reference in self._references)
-        return next((image for image in images if image is not None), self._path)
+    def picture(self, image: Any = None) -> np.ndarray:
+        """BGR bytes of this image, or of another: a path, an array or a PIL image."""
+        if image is None and (pixels := self._pixels()) is not None:
+            return visible(pixels)
+        if image is None:
+            image = self._path or self._source()
+        if image is None:
+            raise UserError("These detections do not hold their image. Call `plot(image)`.")
+        if isinstance(image, str | Path):
+            return visible(read_image(image, self._bands))
+        return visible(as_pixels(image, self._bands))
 
-    def __reduce__(self) -> tuple[type, tuple[Path | None]]:
-        return type(self), (self._path,)
+    def __reduce__(self) -> tuple[type, tuple[Path | None, Bands]]:
+        return type(self), (self._path, self._bands)
 
     def __repr__(self) -> str:
         return f"Origin({self._path or 'in memory'})"

@@ -86,8 +86,10 @@ class Tiling:
                 "Tiles overlap by a multiple of 32, and have at least 4 × overlap² pixels, but "
                 f"got overlap={self.overlap} and pixels={self.pixels}."
             )
-        if not 0 < self.zoom <= _MOST_ZOOM or self.crop < STRIDE:
-            raise UserError(f"Tiling needs a zoom up to 8 and a crop from 32, but got {self}.")
+        if not 0 < self.zoom <= _MOST_ZOOM:
+            raise UserError(f"A zoom is above 0 and at most {_MOST_ZOOM}, but got {self.zoom}.")
+        if self.crop < STRIDE:
+            raise UserError(f"Tiling needs a crop from {STRIDE}, but got {self.crop}.")
 
     def resampling_xy(self, ground_xy: np.ndarray | None) -> np.ndarray:
         """What brings pixels that cover `ground_xy` metres to the training images' resolution."""

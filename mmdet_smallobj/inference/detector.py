@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from itertools import groupby
 from pathlib import Path
@@ -12,11 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
+from ..core.bands import Bands, checked_numbers
 from ..core.detections import Detections
 from ..core.images import as_pixels
-from ..core.origin import Origin, pixels_of
+from ..core.origin import Origin
 from ..errors import UserError
-from .frames import End, Frame, read_frames
+from .frames import End, Frame, read_frames, read_photo
 from .lines import Line
 from .model_file import ModelFile, open_in_this_process
 from .sources import Finder, Input, is_video
@@ -36,7 +37,7 @@ class Prediction(Frame):
         tracker: with tracking, the one of this video. It has `counts()` and `crossings()`.
     """
 
-    found: Detections
+    found: Detections = field(kw_only=True)
     tracker: "Tracker | None" = None
 
 
@@ -52,6 +53,9 @@ class Detector:
         score_thr: one threshold for all classes, in place of the model's own.
         device: by default a GPU, if there is one. An export runs on the CPU.
         classes: the names of the only classes to report. Labels keep the model's numbering.
+        zoom: magnifies every image by this, in place of the model's own zoom and of resampling to
+            its ground resolution.
+        bands: where the images have the model's bands, counted from 1, such as `[4, 1, 2]`.
 
     Attributes:
         classes: the name of each of the model's labels.
@@ -65,8 +69,12 @@ class Detector:
         score_thr: float | None = None,
         device: str | None = None,
         classes: str | Iterable[str] | None = None,
+        zoom: float | None = None,
+        bands: Sequence[int] | None = None,
     ) -> None:
-        self._backends = {os.getpid(): open_in_this_process(weights, config, score_thr, device)}
+        self.zoom, self.bands = zoom, None if bands is None else checked_numbers(bands)
+        opened = open_in_this_process(weights, config, score_thr, device)
+        self._backends = {os.getpid(): opened.adjusted(self.zoom, self.bands)}
         self.model_file = ModelFile.find(weights, config, score_thr, device)
         self.classes: tuple[str, ...] = self.backend.description.classes
         self.reported_labels = _labels_of(
@@ -80,21 +88,23 @@ class Detector:
     def backend(self) -> Any:
         """The model as this process has opened it. A runtime's threads do not survive a fork."""
         if os.getpid() not in self._backends:
-            self._backends[os.getpid()] = self.model_file.open_again()
+            opened = self.model_file.open_again()
+            self._backends[os.getpid()] = opened.adjusted(self.zoom, self.bands)
         return self._backends[os.getpid()]
 
     def __call__(self, image: Source) -> Detections:
         """Detect in a file, a PIL image, or an array in OpenCV's order: grey, BGR or BGRA."""
+        bands = self.backend.description.bands
         if isinstance(image, str | Path):
             source = Stream.parse(image) or Path(image)
             if is_video(source) or Path(image).is_dir():
                 raise UserError(f"{source} is not one image. Loop over `detector.predict(...)`.")
-        pixels, origin = pixels_of(image), Origin(image)
+            return self.detect_in(read_photo(source.stem, Path(image), bands))
+        pixels, origin = as_pixels(image, bands), Origin(image, bands)
         origin.hold_briefly(pixels)
-        return self._detect(pixels, origin)
+        return self._reported(self.backend(pixels), origin)
 
-    def _detect(self, pixels: np.ndarray, origin: Origin) -> Detections:
-        found = self.backend(pixels)
+    def _reported(self, found: Detections, origin: Origin) -> Detections:
         found = found[np.isin(found.labels, self.reported_labels)]
         return replace(found, classes=self.classes, origin=origin)
 
@@ -102,9 +112,13 @@ class Detector:
         """An error names the frame's source."""
         photo = frame.path if isinstance(frame.path, Path) and frame.frame is None else None
         try:
-            return self._detect(frame.image, Origin(photo or frame.image))
+            found = self.backend(frame.pixels, frame.ground_xy)
         except UserError as error:
             raise UserError(f"{frame.path or frame.name}: {error}") from error
+        origin = Origin(photo, self.backend.description.bands)
+        if photo is None:
+            origin.point_at(frame.pixels)
+        return self._reported(found, origin)
 
     def check_tracking(self, sources: Iterable[Input] | None) -> None:
         """Refuse to track what cannot be tracked. None stands for sources not yet known."""
@@ -139,7 +153,8 @@ class Detector:
         files = None
         if isinstance(sources, Sequence) and all(isinstance(s, str | Path) for s in sources):
             files = _found(Finder(), sources)
-        items = _one_by_one(sources) if files is None else read_frames(files)
+        bands = self.backend.description.bands
+        items = _one_by_one(sources, bands) if files is None else read_frames(files, bands)
         predictions = self._predictions(items, on_error)
         if not track and line is None:
             return predictions
@@ -205,14 +220,14 @@ def _found(finder: Finder, sources: Iterable[Any]) -> dict[str, Input]:
     return files
 
 
-def _one_by_one(sources: Iterable[Source]) -> Iterator[Frame | End]:
+def _one_by_one(sources: Iterable[Source], bands: Bands) -> Iterator[Frame | End]:
     """Nothing is read ahead, since a camera's generator may fill one array again and again."""
     finder = Finder()
     for place, source in enumerate(sources):
         try:
             if isinstance(source, str | Path):
-                yield from read_frames(_found(finder, [source]))
+                yield from read_frames(_found(finder, [source]), bands)
             else:
-                yield Frame(str(place), None, None, as_pixels(source), None)
+                yield Frame(str(place), None, None, as_pixels(source, bands), None)
         except UserError as error:
             yield End(str(place), error)

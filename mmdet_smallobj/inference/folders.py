@@ -58,6 +58,8 @@ def predict_to_folder(
         model=detector.model_file.digests,
         thresholds=description.thresholds.values,
         classes=tuple(detector.reported_labels),
+        zoom=detector.zoom,
+        bands=detector.bands,
         format=file_format or default_format(detector.classes),
         pictures=pictures,
         tracking=track or line is not None,
@@ -114,7 +116,7 @@ def _detect_all(
     failures = []
     known = {name: _Known(folder.journal.entries(name)) for name in folder.journal.sources}
     with (
-        closing(read_frames(folder.pending)) as items,
+        closing(read_frames(folder.pending, detector.backend.description.bands)) as items,
         tqdm(
             total=_expected_images(folder.pending.values()), unit="image", disable=None
         ) as progress,

@@ -36,6 +36,8 @@ class Settings:
     model: tuple[str | None, ...]
     thresholds: tuple[float, ...]
     classes: tuple[int, ...]
+    zoom: float | None
+    bands: tuple[int, ...] | None
     format: str
     pictures: bool
     tracking: bool
@@ -161,7 +163,7 @@ class RunFolder:
         """Write one image's files. It `is_new` unless its detections come from the journal."""
         self._begin()
         name, path = frame.name, self._files[frame.name]
-        entry = Entry(frame.frame, frame.image.shape[1::-1], found)
+        entry = Entry(frame.frame, frame.size_wh, found)
         if name not in self.journal.sources:
             self.journal.add_source(name, *_identity(path))
         if is_new:

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from mmdet_smallobj import Detector
+from mmdet_smallobj.core.bands import Bands
 from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.core.thresholds import Thresholds
 from mmdet_smallobj.inference import model_file
@@ -25,11 +26,17 @@ class Spots:
         self.calls, self.before_call = 0, lambda: None
         self.description = SimpleNamespace(
             classes=CLASSES,
+            bands=Bands(),
+            framing=None,
             thresholds=Thresholds.given(score_thr or 0.5, 3),
             threshold_sentence=lambda: "The threshold.",
         )
 
-    def __call__(self, image):
+    def adjusted(self, zoom, bands):
+        self.description.bands = Bands().at(bands)
+        return self
+
+    def __call__(self, image, ground_xy=None):
         self.before_call()
         self.calls += 1
         rows = []

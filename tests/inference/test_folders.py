@@ -163,6 +163,8 @@ def test_another_run_is_not_resumed(detector, photos, tmp_path, out, monkeypatch
 
     refused("thresholds", spot_detector(monkeypatch, tmp_path / "m", score_thr=0.7))
     refused("classes", spot_detector(monkeypatch, tmp_path / "m", classes="bus"))
+    refused("zoom", spot_detector(monkeypatch, tmp_path / "m", zoom=2))
+    refused("bands", spot_detector(monkeypatch, tmp_path / "m", bands=[3, 2, 1]))
     refused("format", detector, file_format="yolo")
     refused("pictures", detector, pictures=False)
     refused("b.png as the source", detector, photos / "a.png")

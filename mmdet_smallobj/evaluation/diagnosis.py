@@ -4,7 +4,8 @@ The kinds of error are TIDE's (Bolya et al., 2020), counted at one threshold on 
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -72,6 +73,12 @@ class Diagnosis:
     found_at: np.ndarray
     object_image: np.ndarray
     classes: int
+
+    def above(self, thresholds: Sequence[float]) -> Self:
+        """With the detections that pass their classes' thresholds."""
+        rows = self.found.scores > np.take(thresholds, self.found.labels)
+        columns = ("found", "kinds", "targets", "found_image")
+        return replace(self, **{name: getattr(self, name)[rows] for name in columns})
 
     def curve(self, label: int | None = None) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Thresholds, falling, with the precision and recall at each: of one class, or of all."""

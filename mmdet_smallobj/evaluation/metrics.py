@@ -14,9 +14,10 @@ from ..core.detections import Detections
 from ..core.records import Record
 from ..core.thresholds import Thresholds
 from ..errors import UserError
+from ..formats.layout import POINTS
 from ..formats.table import Result, default_format, result_text
-from . import protocols, summary
-from .thresholds import choose_thresholds
+from . import points, protocols, summary
+from .thresholds import choose_thresholds, thresholds_of
 
 
 class Outcome(NamedTuple):
@@ -65,10 +66,18 @@ class ProtocolMetric(BaseMetric):
         if not all(record.labelled for record in records):
             print_log("This split has no labels, so there are no scores.", "current")
             return {}
-        scores = protocols.score(self.protocol, records, found, classes, self.coco)
+        scores = self._score(records, found, classes)
         self.outcome = Outcome(records, found, classes, self.protocol, scores)
         print_log("\n" + summary.as_text(self.protocol, scores), "current")
         return summary.flatten(self.protocol, scores)
+
+    def _score(
+        self, records: Sequence[Record], results: Sequence[Detections], classes: Sequence[str]
+    ) -> dict[str, Any]:
+        return protocols.score(self.protocol, records, results, classes, self.coco)
+
+    def choose_thresholds(self, outcome: Outcome) -> Thresholds | None:
+        return choose_thresholds(outcome.records, outcome.results, len(outcome.classes))
 
     def _write(self, results: list[Any], classes: tuple[str, ...], folder: Path) -> None:
         """In the protocol's own format, if the classes are those that it is for."""
@@ -102,9 +111,43 @@ class DenseCocoMetric(ProtocolMetric):
     protocol = "coco"
 
 
+@METRICS.register_module()
+class PointMetric(ProtocolMetric):
+    """F, precision, recall and position error of points that are matched one to one.
+
+    Args:
+        distance: pixels, or metres as in "6m". By default it follows from the labels' spacing.
+        thresholds: the score from which each class counts. By default they are chosen on these
+            very images, which suits a validation and not a test.
+    """
+
+    protocol = POINTS
+
+    def __init__(
+        self,
+        distance: float | str | None = None,
+        thresholds: Sequence[float] | None = None,
+        results_dir: str | None = None,
+    ) -> None:
+        super().__init__(results_dir=results_dir)
+        if distance is not None:
+            points.Distance.given(distance)  # a mistake shows before the training, and not after
+        self.distance, self.thresholds = distance, thresholds
+
+    def _score(
+        self, records: Sequence[Record], results: Sequence[Detections], classes: Sequence[str]
+    ) -> dict[str, Any]:
+        return points.evaluate(records, results, classes, self.distance, self.thresholds)
+
+    def choose_thresholds(self, outcome: Outcome) -> Thresholds | None:
+        distance = points.Distance.used_for(outcome.scores)
+        near = points.Neighbours.among(outcome.records, outcome.results, distance)
+        return thresholds_of(near.diagnosis(len(outcome.classes)))
+
+
 def thresholds_from(evaluator: Any) -> Thresholds | None:
     """Chosen on the latest evaluation, if one of our metrics has scored it."""
     for metric in evaluator.metrics:
-        if isinstance(metric, ProtocolMetric) and (outcome := metric.outcome):
-            return choose_thresholds(outcome.records, outcome.results, len(outcome.classes))
+        if isinstance(metric, ProtocolMetric) and metric.outcome:
+            return metric.choose_thresholds(metric.outcome)
     return None

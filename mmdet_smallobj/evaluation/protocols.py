@@ -5,7 +5,8 @@ from typing import Any
 
 from ..core.detections import Detections
 from ..core.records import Record
-from . import coco, visdrone, voc
+from ..formats.layout import POINTS
+from . import coco, points, visdrone, voc
 from .regions import drop_ignored
 
 
@@ -17,6 +18,8 @@ def score(
     with_coco: bool | None = None,
 ) -> dict[str, Any]:
     """The headline comes first. `with_coco` adds COCO's metrics, by default on VisDrone only."""
+    if protocol == POINTS:
+        return points.evaluate(records, results, classes)
     if protocol == "visdrone":
         return visdrone.evaluate(records, results, with_coco is not False, classes)
     records, results = zip(*map(drop_ignored, records, results), strict=True)

@@ -5,6 +5,8 @@ from typing import Any
 TITLES = {
     "visdrone": "VisDrone protocol",
     "voc": "VOC07 protocol, 11 points",
+    "points": "Points, matched one to one",
+    "class_F": "F by class",
     "classes": "AP by class",
     "small_subset": "Images that hold an object under 32×32 pixels",
     "coco": "COCO protocol",

@@ -87,4 +87,4 @@ def _add(drawing: Drawing, shape: Element) -> None:
         drawing.notes[NO_AREA] += 1
 
 
-FORMAT = Format("cvat", LabelFiles("CVAT's annotations.xml", evidence, open_layout, gives_way=True))
+FORMAT = Format("cvat", LabelFiles("CVAT's annotations.xml", evidence, open_layout, rank=1))

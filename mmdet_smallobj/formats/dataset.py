@@ -66,6 +66,8 @@ class Dataset:
             records = self._without_ignored(records)
         if classes is None or tuple(classes) == self.layout.classes:
             return records
+        if self.layout.nameless and len(classes) == 1:
+            return records
         return self._relabelled(records, list(classes))
 
     def part(self, split: str, records: list[Record]) -> list[Record]:
@@ -179,7 +181,8 @@ def _detect(root: Path, tree: Tree, names: list[str], findings: Findings) -> str
             found[name], download = paths[0], LABEL_FILES[name].download
             if download and any(f.startswith(download) for f in paths[0].resolve().parts[-4:]):
                 return name
-    firm = [name for name in found if not LABEL_FILES[name].gives_way] or list(found)
+    first = min((LABEL_FILES[name].rank for name in found), default=0)
+    firm = [name for name in found if LABEL_FILES[name].rank == first]
     if len(firm) > 1:
         listing = " and ".join(f"{name} ({path})" for name, path in found.items())
         raise UserError(f"{root} has labels as {listing}. Choose one with --data-format.")

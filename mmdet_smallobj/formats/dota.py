@@ -50,4 +50,4 @@ def _parse(path: Path) -> Drawing:
     return drawing
 
 
-FORMAT = Format("dota", LabelFiles("DOTA's labelTxt/", evidence, open_layout, gives_way=True))
+FORMAT = Format("dota", LabelFiles("DOTA's labelTxt/", evidence, open_layout, rank=1))

@@ -49,7 +49,7 @@ class LabelFiles:
         evidence: the files which show that `root` is in this format.
         last_resort: asked if no format has evidence. It may also raise, to say what is lacking.
         download: how the folders of the format's own dataset begin. They win over conversions.
-        gives_way: another format's labels beside these are read instead.
+        rank: labels of a lower rank that lie beside these are read instead.
     """
 
     looks_like: str
@@ -57,7 +57,7 @@ class LabelFiles:
     open_layout: Callable[[Path, Tree, Findings], Layout]
     last_resort: Callable[[Path, Tree], bool] | None = None
     download: str | None = None
-    gives_way: bool = False
+    rank: int = 0
 
 
 @dataclass(frozen=True)

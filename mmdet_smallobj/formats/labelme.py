@@ -64,6 +64,4 @@ def _outline(kind: str, points: Any) -> np.ndarray:
     return xy
 
 
-FORMAT = Format(
-    "labelme", LabelFiles("labelme's JSON files", evidence, open_layout, gives_way=True)
-)
+FORMAT = Format("labelme", LabelFiles("labelme's JSON files", evidence, open_layout, rank=1))

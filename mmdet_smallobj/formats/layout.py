@@ -10,18 +10,22 @@ from ..core.records import Record
 from ..errors import UserError
 from .reading import composed
 
+POINTS = "points"  # the protocol
+NAMELESS = "object"  # the class of labels that name none
+
 
 @dataclass(frozen=True)
 class Layout:
     """Class names, and a function that reads each split.
 
     Attributes:
-        protocol: how it is scored: "visdrone", "voc" or "coco".
+        protocol: how it is scored: "visdrone", "voc", "coco" or "points".
         category_ids: the id of each class, where the files have their own.
         benchmark: the splits that the dataset's literature trains and tests on, where they leave
             none to validate on. Such a dataset's images are independent of each other.
         trains_on_ignored: its ignored objects are hard ones, to be learnt but not scored.
             Otherwise they are crowds, to be painted over.
+        nameless: the files give no class, so their one class answers to any name.
         unabridged: the layout as the files have it, if some of its classes are being ignored.
     """
 
@@ -31,6 +35,7 @@ class Layout:
     category_ids: tuple[int | str, ...] | None = None
     benchmark: tuple[str, str] | None = None
     trains_on_ignored: bool = False
+    nameless: bool = False
     unabridged: "Layout | None" = None
 
     @property

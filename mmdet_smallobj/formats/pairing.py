@@ -22,7 +22,7 @@ NO_IMAGE = "labels without an image, left out"
 IMAGE_FOLDERS = ("images", "image", "imgs", "img", "jpegimages")
 _LABEL_FOLDERS = ("labels", "label", "annotations", "annotation", "xmls", "xml")
 _NOT_LABELS = ("classes", "predefined_classes", "labelmap", "train", "val", "valid", "test")
-_HINTS_AT_LABELS = re.compile(r"(?i)label|ann|xml|json|txt|truth|^gt")
+_HINTS_AT_LABELS = re.compile(r"(?i)label|ann|xml|json|txt|csv|point|truth|^gt")
 LabelReader = Callable[[Path, Path | None], Record]  # from a label file and its image
 
 

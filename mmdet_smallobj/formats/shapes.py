@@ -47,6 +47,14 @@ def checked_box(corners: Iterable[str | float], slack: float = 0) -> list[float]
     raise ValueError(f"a box is four numbers with xmin ≤ xmax and ymin ≤ ymax, but got {given}")
 
 
+def checked_point(x: str | float, y: str | float) -> list[float]:
+    """As a box of no size."""
+    try:
+        return checked_box([x, y, x, y])
+    except ValueError:
+        raise ValueError(f"a point is two numbers, but got {[x, y]}") from None
+
+
 @dataclass
 class Drawing:
     """The objects of one image, before the dataset's classes are known.
@@ -72,6 +80,9 @@ class Drawing:
         self.names.append(class_name(name))
         self.boxes.append(corners)
         self.ignored.append(ignored)
+
+    def add_point(self, name: object, x: str | float, y: str | float) -> None:
+        self.add(name, checked_point(x, y))
 
     def add_outline(self, name: object, points: object, ignored: bool = False) -> None:
         xy = np.array(points, float).reshape(-1, 2)

@@ -8,7 +8,7 @@ from pathlib import Path
 from ..core.records import Record
 from ..errors import UserError
 from .dataset import Dataset, open_dataset
-from .layout import Findings
+from .layout import POINTS, Findings
 from .likeness import thumbnails, twins
 from .repair import repair
 from .splits import splits_in, whole_split
@@ -39,7 +39,7 @@ def survey(
         with findings.guard():
             splits[name] = records = data.read(name)
             for record in (record for record in records if record.size_wh):
-                repair(record, findings)
+                repair(record, findings, data.layout.protocol == POINTS)
             small[name], errors = thumbnails([record.image for record in records if record.image])
             findings.faults += [text for text in map(str, errors) if text not in findings.faults]
         notes += [f"{name}: {note}" for note in findings.take()]
@@ -77,7 +77,8 @@ def _rehearse(
             )
         parts[split] = replace(data, findings=findings).part(split, records)
     learnt = (r if data.layout.trains_on_ignored else r.only(~r.ignored) for r in parts[train])
-    if not any(len(repair(record, Findings()).labels) for record in learnt):
+    points = data.layout.protocol == POINTS
+    if not any(len(repair(record, Findings(), points).labels) for record in learnt):
         raise UserError(
             f"The {train} split has no objects to train on. A label file has its image's name, "
             "and lies beside it or in a folder such as labels/ beside images/."

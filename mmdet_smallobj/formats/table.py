@@ -3,11 +3,12 @@
 from collections.abc import Iterable, Sequence
 
 from ..errors import UserError
-from . import coco, csv_boxes, cvat, dota, labelme, visdrone, voc, yolo
+from . import coco, csv_boxes, csv_points, cvat, dota, labelme, visdrone, voc, yolo
 from .format import CategoryIds, Pieces, ResultFiles
 from .format import Result as Result
 
-_FORMATS = [module.FORMAT for module in (visdrone, voc, coco, yolo, cvat, labelme, dota, csv_boxes)]
+_MODULES = (visdrone, voc, coco, yolo, cvat, labelme, dota, csv_boxes, csv_points)
+_FORMATS = [module.FORMAT for module in _MODULES]
 _FOR_ANY_CLASSES = coco.FORMAT.name
 
 LABEL_FILES = {each.name: each.labels for each in _FORMATS}

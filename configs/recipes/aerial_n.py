@@ -1,4 +1,4 @@
-# Our nano detector for aerial images: trained on crops, run at full resolution.
+# Our nano detector for aerial images: trained on crops, and run on whole frames.
 _base_ = [
     "../_base_/models/yolov5s.py",
     "../_base_/datasets/visdrone_crops.py",
@@ -10,6 +10,7 @@ import torch  # noqa: E402 (above `_base_`, mmengine would take this for another
 # A GPU would spend a step of 12 crops waiting for launches. The rate grows as the batch's root.
 __batch, __rate = (48, 16e-3) if torch.cuda.is_available() else (12, 8e-3)
 
+fit = ("zoom", "crop", "turns", "repeats", "epochs")  # follow the data, unless you set them
 model = dict(
     type="TiledDetector",
     tiling=dict(zoom=1.0),

@@ -1,6 +1,7 @@
 # The same recipe at YOLOv5s's width, with the larger crops and batches that a GPU affords.
 _base_ = "aerial_n.py"
 
+fit = _base_.fit
 model = dict(
     tiling=dict(crop=384),
     backbone=dict(widen_factor=0.5),

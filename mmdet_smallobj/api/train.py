@@ -58,6 +58,8 @@ def train(
     width: float | None = None,
     input_size: int | None = None,
     crops: bool | None = None,
+    zoom: float | None = None,
+    bands: Sequence[int] | None = None,
     cfg_options: Mapping[str, Any] | None = None,
     launcher: str | None = None,
     numbered: bool = True,
@@ -100,6 +102,8 @@ def train(
         width=width,
         input_size=input_size,
         crops=crops,
+        zoom=zoom,
+        bands=bands,
         launcher=launcher,
         **{"randomness.seed": seed},
     )

@@ -16,6 +16,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_job_arguments(parser)
     parser.add_argument("--load-from", metavar="CKPT", help="start from the weights that fit")
     parser.add_argument("--time", help="fit the schedule into this time, as in 15m")
+    parser.add_argument("--zoom", type=float, help="magnify images by this (default: by the data)")
+    parser.add_argument(
+        "--bands", nargs="+", type=int, metavar="N", help="the bands to use (default: all)"
+    )
     parser.add_argument("--seed", type=int)
     parser.add_argument("--amp", action="store_true", help="mixed precision")
     parser.add_argument("--auto-scale-lr", action="store_true", help="scale the rate by the batch")
@@ -36,7 +40,7 @@ def _exit_on(number: int, frame: object) -> NoReturn:
 def run(args: argparse.Namespace) -> None:
     # The launch scripts set this, so that --time covers the launcher's own start.
     started = float(os.environ.get("SMALLOBJ_STARTED", time.time()))
-    names = ("load_from", "time", "resume", "seed", "amp", "auto_scale_lr")
+    names = ("load_from", "time", "resume", "zoom", "bands", "seed", "amp", "auto_scale_lr")
     options = {name: getattr(args, name) for name in names} | job_keywords(args)
     earlier = signal.signal(signal.SIGTERM, _exit_on)
     try:

@@ -7,13 +7,29 @@ import shutil
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+import psutil
 
 from .shared_file import shared_file
 
-_DISK_SHARE = 0.25  # of the free space, so that checkpoints and other runs have room
+_SHARE = 0.25  # of the free space, so that checkpoints and other runs have room
+_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def room(limit: float) -> float:
+    """The bytes that a cache may take. A temporary folder that lies in memory has less."""
+    folder = Path(tempfile.gettempdir()).resolve()
+    free = [shutil.disk_usage(folder).free]
+    mounts = [m for m in psutil.disk_partitions(all=True) if folder.is_relative_to(m.mountpoint)]
+    if mounts and max(reversed(mounts), key=lambda m: len(m.mountpoint)).fstype == "tmpfs":
+        free.append(psutil.virtual_memory().available)
+        for path in map(Path, _CONTAINER_LIMITS):
+            with suppress(OSError, ValueError):  # there is none, or it is "max"
+                free.append(int(path.read_text()))
+    return min(limit, _SHARE * min(free))
 
 
 class ImageCache:
@@ -25,18 +41,17 @@ class ImageCache:
         held: how many images have a place.
     """
 
-    def __init__(self, sizes_wh: np.ndarray, limit: float) -> None:
+    def __init__(self, sizes_wh: np.ndarray, limit: float, channels: int = 3) -> None:
         self.sizes_wh = sizes_wh
-        self.starts = len(sizes_wh) + np.append(0, (3 * sizes_wh.prod(1)).cumsum())
-        limit = min(limit, _DISK_SHARE * shutil.disk_usage(tempfile.gettempdir()).free)
-        self._file = shared_file(int(max(min(limit, self.starts[-1]), self.starts[0])))
+        self.starts = len(sizes_wh) + np.append(0, (channels * sizes_wh.prod(1)).cumsum())
+        self._file = shared_file(int(max(min(room(limit), self.starts[-1]), self.starts[0])))
         self.held = int((self.starts[1:] <= self._file.size).sum())
 
     def get(self, index: int, load: Callable[[int], np.ndarray]) -> np.ndarray:
         """The image, from `load` unless it is here. It may be read-only."""
         start, end = self.starts[index : index + 2]
         if self._file.read(index, index + 1)[0]:
-            return self._file.read(start, end).reshape(*self.sizes_wh[index][::-1], 3)
+            return self._file.read(start, end).reshape(*self.sizes_wh[index][::-1], -1)
         image = load(index)
         if index < self.held:
             with suppress(OSError):  # on a full disk, the image is decoded again next time

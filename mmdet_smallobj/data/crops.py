@@ -1,13 +1,23 @@
-"""Training samples cut from the original frames, at about their own resolution."""
+"""Training samples cut from the original frames, at about the model's scale."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from mmengine.dist import all_gather_object
+from mmengine.logging import print_log
 from mmengine.registry import TRANSFORMS
 
+from ..core.bands import Bands
+from ..core.images import ORDINARY, ground_xy
 from ..core.records import Record
+from ..core.tiling import Tiling
+from .cache import room
 from .collage import XYXY, Canvas, Collage
+from .rotation import Rotation
+
+ZOOM_RANGE = (0.7, 1.4)  # around the zoom that the model predicts at
 
 
 @TRANSFORMS.register_module()
@@ -23,48 +33,104 @@ class ObjectCrops(Collage):
         mosaic: the share of samples that are made of four windows instead of one.
         visible: an object that the edge cuts is labelled by its visible part if that is over this
             share of it. Less is background, so that fragments are not taken for objects.
+        resolution, point_size: as in the model's `Tiling`, which they follow.
     """
 
     def __init__(
         self,
         *,
-        zoom: tuple[float, float] = (0.7, 1.4),
+        zoom: tuple[float, float] = ZOOM_RANGE,
         background: float = 0.1,
         balance: float = 0.5,
         mosaic: float = 0.9,
         visible: float = 0.4,
+        resolution: float | None = None,
+        point_size: float | None = None,
         **options: Any,
     ) -> None:
         super().__init__(**options)
         self.zoom, self.background, self.balance = zoom, background, balance
         self.mosaic, self.visible = mosaic, visible
+        self.resolution, self.point_size = resolution, point_size
+        self._cached_zoom = min(max(zoom), 1)  # no window needs a frame that is larger than this
+        self._rotation: Rotation | None = None
+        self._made = 0
 
-    def attach(self, records: Sequence[Record]) -> None:
-        super().attach(records)
+    def scales_xy(self, records: Sequence[Record]) -> np.ndarray:
+        scales = np.full((len(records), 2), self._cached_zoom, float)
+        if self.resolution is None:
+            return scales
+        grounds = {path: ground_xy(path) for path in {r.image for r in records if r.image}}
+        resampling_xy = Tiling(resolution=self.resolution).resampling_xy
+        return scales * [resampling_xy(grounds[r.image]) for r in records if r.image]
+
+    def open_cache(self, limit: float) -> None:
+        sizes_wh, channels, limit = self.frames.sizes_wh, self.frames.bands.channels, room(limit)
+        limit = min(all_gather_object(limit))  # all ranks must choose alike
+        if (1 + channels * sizes_wh.prod(1)).sum() <= limit or not Rotation.fits(
+            sizes_wh, channels, limit
+        ):
+            super().open_cache(limit)
+            return
+        self._rotation = Rotation(sizes_wh, channels, limit, self.size)
+        print_log(
+            f"The {len(sizes_wh):,} images do not fit the cache, so crops come from "
+            f"{self._rotation.pool_size} at a time, and all take their turn.",
+            "current",
+        )
+
+    def attach(self, records: Sequence[Record], bands: Bands = ORDINARY) -> None:
+        super().attach(records, bands)
         labels = self.frames.labels
         self._chances = np.cumsum(np.bincount(labels)[labels] ** -float(self.balance))
+        self._chances_before = np.append(0, self._chances)[self.frames.starts]  # of each frame
 
-    def compose(self, canvas: Canvas, index: int) -> None:
+    def compose(self, canvas: Canvas, sample: dict[str, Any]) -> None:
         xs = ys = [0, self.size]
         if np.random.random() < self.mosaic:
             x, y = (np.random.uniform(0.35, 0.65, 2) * self.size).astype(int)
             xs, ys = [0, x, self.size], [0, y, self.size]
+        self._made += 1
         for i, j in np.ndindex(len(xs) - 1, len(ys) - 1):
-            self._fill(canvas, np.array([xs[i], ys[j], xs[i + 1], ys[j + 1]]), index)
+            self._fill(canvas, np.array([xs[i], ys[j], xs[i + 1], ys[j + 1]]), sample)
 
-    def _fill(self, canvas: Canvas, cell: np.ndarray, index: int) -> None:
-        frames, cell_wh = self.frames, cell[2:] - cell[:2]
-        zoom = np.exp(np.random.uniform(*np.log(self.zoom)))
-        if len(self._chances) and np.random.random() >= self.background:
-            row = self._chances.searchsorted(np.random.random() * self._chances[-1])
-            index, box = frames.owners[row], frames.boxes[row]
-            zoom = min(zoom, (cell_wh / (box[2:] - box[:2])).min())
+    def _choose(self, own: int, pool: np.ndarray | None) -> tuple[int, int | None]:
+        """A frame, and the row of an object in it, or None for a window that lies anywhere."""
+        if pool is None:
+            firsts, weights = np.zeros(1), self._chances_before[-1:]
         else:
+            own, firsts = pool[own % len(pool)], self._chances_before[pool]
+            weights = self._chances_before[pool + 1] - firsts
+        ends = weights.cumsum()
+        if not ends[-1] or np.random.random() < self.background:
+            return own, None
+        drawn = np.random.random() * ends[-1]
+        part = ends.searchsorted(drawn, "right")
+        row = self._chances.searchsorted(firsts[part] + drawn - (ends[part] - weights[part]))
+        return self.frames.owners[row], row
+
+    def _fill(self, canvas: Canvas, cell: np.ndarray, sample: dict[str, Any]) -> None:
+        frames, cell_wh, pool = self.frames, cell[2:] - cell[:2], None
+        zoom = np.exp(np.random.uniform(*np.log(self.zoom))) / self._cached_zoom
+        if self._rotation:
+            pool, slots = self._rotation.pool(sample.get("position", self._made))
+        index, row = self._choose(sample["sample_idx"], pool)
+        if row is None:
             box = np.tile(np.random.random(2) * frames.sizes_wh[index], 2)
+        else:
+            box = frames.boxes[row]
+            zoom = min(zoom, (cell_wh / (box[2:] - box[:2]).clip(1e-6)).min())
         # Anywhere that shows the whole box, then back inside the frame, so no pixel is padding.
         corner = zoom * box[:2] - np.random.random(2) * (cell_wh - zoom * (box[2:] - box[:2]))
         corner = corner.clip(0, np.maximum(zoom * frames.sizes_wh[index] - cell_wh, 0))
         shift, rows = cell[:2] - corner, frames.rows(index)
-        canvas.draw(frames.image(index), zoom, shift, cell)
+        draw = partial(canvas.draw, zoom=zoom, shift=shift, cell=cell)
+        if self._rotation:
+            self._rotation.use(index, slots[np.argmax(pool == index)], self.load, draw)
+        else:
+            draw(self.image(index))
         moved = zoom * frames.boxes[rows] + shift[XYXY]
-        canvas.label(moved, frames.labels[rows], cell, self.visible)
+        if self.point_size is None:
+            canvas.label(moved, frames.labels[rows], cell, self.visible)
+        else:
+            canvas.label_points(moved[:, :2], frames.labels[rows], cell, self.point_size)

@@ -11,10 +11,13 @@ from mmengine.logging import print_log
 from mmengine.registry import DATASETS
 from mmyolo.datasets.yolov5_coco import BatchShapePolicyDataset
 
+from ..core.bands import Bands
+from ..core.config_tree import kind
 from ..core.records import Record
 from ..errors import UserError
 from ..formats import visdrone, voc
 from ..formats.dataset import Dataset, open_dataset
+from ..formats.layout import POINTS
 from ..formats.repair import repair
 from .collage import Collage
 from .sampler import SeededIndex
@@ -25,6 +28,7 @@ class DetectionDataset(BatchShapePolicyDataset):
     """One split of the dataset at `data_root`. Other arguments are mmengine's and mmyolo's.
 
     The classes are the dataset's own, unless `metainfo` names some of them, or another order.
+    `bands` is the model's, as it is stored.
     """
 
     data_format: str | None = None
@@ -36,11 +40,12 @@ class DetectionDataset(BatchShapePolicyDataset):
         split: str,
         data_format: str | None = None,
         ignore_classes: Sequence[str] = (),
+        bands: dict[str, Any] | None = None,
         metainfo: dict[str, Any] | None = None,
         pipeline: Any = (),
         **options: Any,
     ) -> None:
-        self.split = split
+        self.split, self.bands = split, Bands.from_stored(bands) if bands else Bands()
         self._open = partial(
             open_dataset, data_root, data_format or self.data_format, ignore_classes=ignore_classes
         )
@@ -49,15 +54,15 @@ class DetectionDataset(BatchShapePolicyDataset):
             layout = self._open().layout
             if tuple(metainfo.setdefault("classes", layout.classes)) == layout.classes:
                 metainfo["category_ids"] = layout.category_ids
-        if not options.get("test_mode"):
-            pipeline = _paint_after_loading(pipeline)
+        pipeline = _loading_our_way(pipeline, paints=not options.get("test_mode"))
         super().__init__(data_root=str(data_root), metainfo=metainfo, pipeline=pipeline, **options)
 
     def full_init(self) -> None:
         if not self._fully_initialized:
             super().full_init()
             for step in () if self.test_mode else _collages(self.pipeline):
-                step.attach([self._stored(index)["record"] for index in range(len(self))])
+                records = [self._stored(index)["record"] for index in range(len(self))]
+                step.attach(records, self.bands)
 
     def load_data_list(self) -> list[dict[str, Any]]:
         where = f"The {self.split} split of {self.data_root}"
@@ -79,7 +84,9 @@ class DetectionDataset(BatchShapePolicyDataset):
 
     def get_data_info(self, idx: int) -> dict[str, Any]:
         """With the `instances` that mmdet's steps read. Ours read the `record`'s arrays."""
-        info = self._stored(idx)
+        info = self._stored(int(idx)) | {"bands": self.bands}
+        if isinstance(idx, SeededIndex):
+            info["position"] = idx.position
         record = info["record"]
         columns = record.boxes.tolist(), record.labels.tolist(), record.ignored.tolist()
         info["instances"] = [
@@ -92,7 +99,7 @@ class DetectionDataset(BatchShapePolicyDataset):
         if isinstance(idx, SeededIndex):
             random.seed(idx.seed)
             np.random.seed(idx.seed)
-        sample = super().prepare_data(int(idx))
+        sample = super().prepare_data(idx)
         if self.test_mode and "data_samples" in sample:
             # Metrics read these, whichever `meta_keys` the pipeline packs.
             info, views = self.get_data_info(idx), sample["data_samples"]
@@ -113,7 +120,8 @@ def _for_training(record: Record, data: Dataset) -> Record:
     hidden = record.ignored & (not data.layout.trains_on_ignored)
     data.findings.note("crowds and ignored objects, painted", record.name, hidden.sum())
     regions = np.vstack([record.regions, record.boxes[hidden]])
-    return repair(replace(record, regions=regions, ignored=hidden).only(~hidden), data.findings)
+    shown = replace(record, regions=regions, ignored=hidden).only(~hidden)
+    return repair(shown, data.findings, points=data.layout.protocol == POINTS)
 
 
 def _collages(step: Any) -> Iterator[Collage]:
@@ -125,22 +133,28 @@ def _collages(step: Any) -> Iterator[Collage]:
             yield from _collages(child)
 
 
-def _paint_after_loading(steps: Any) -> list[Any]:
-    """Follow each image load with `PaintIgnoredRegions`, those inside Mosaic and MixUp too.
+def _loading_our_way(steps: Any, paints: bool) -> list[Any]:
+    """Load with `LoadImageBGR`, inside Mosaic and MixUp too, and then paint the ignored regions.
 
-    The dataset does this itself so that no pipeline can teach those regions as background.
+    The dataset does this itself so that no pipeline can misread a raster, or teach those regions
+    as background.
     """
-    painted = []
+    changed = []
     for step in steps:
         if isinstance(step, dict):
             nested = [key for key in ("pre_transform", "transforms") if step.get(key)]
-            step = {**step, **{key: _paint_after_loading(step[key]) for key in nested}}
+            step = {**step, **{key: _loading_our_way(step[key], paints) for key in nested}}
+            given = {key for key, value in step.items() if value} - {"type", "_scope_"}
+            if kind(step) == "LoadImageFromFile" and given <= {"to_float32"}:
+                step = {"type": "LoadImageBGR", "to_float32": bool(given)}
         elif isinstance(step, list):
-            step = _paint_after_loading(step)
-        painted.append(step)
-        if "LoadImage" in str(step.get("type") if isinstance(step, dict) else type(step)):
-            painted.append({"type": "PaintIgnoredRegions"})
-    return painted
+            step = _loading_our_way(step, paints)
+        changed.append(step)
+        if paints and "LoadImage" in str(
+            step.get("type") if isinstance(step, dict) else type(step)
+        ):
+            changed.append({"type": "PaintIgnoredRegions"})
+    return changed
 
 
 @DATASETS.register_module()

@@ -9,9 +9,14 @@ from mmengine.registry import DATA_SAMPLERS
 
 
 class SeededIndex(int):
-    """An index that carries a seed into the loader's worker."""
+    """An index that carries a seed into the loader's worker.
+
+    Attributes:
+        position: how many samples of the run come before this one, on all ranks.
+    """
 
     seed: int
+    position: int
 
 
 @DATA_SAMPLERS.register_module()
@@ -27,8 +32,10 @@ class SeededSampler(DefaultSampler):
         self.images = len(dataset)
 
     def __iter__(self) -> Iterator[int]:
-        for position in super().__iter__():
-            index = SeededIndex(position % self.images)
-            entropy = np.random.SeedSequence([self.seed, self.epoch, position])
+        first = self.epoch * self.total_size + self.rank
+        for count, drawn in enumerate(super().__iter__()):
+            index = SeededIndex(drawn % self.images)
+            entropy = np.random.SeedSequence([self.seed, self.epoch, drawn])
             index.seed = int(entropy.generate_state(1)[0])
+            index.position = first + count * self.world_size
             yield index

@@ -8,18 +8,20 @@ from mmcv.transforms import BaseTransform, LoadImageFromFile
 from mmengine.registry import TRANSFORMS
 from mmyolo.datasets.transforms import YOLOv5HSVRandomAug
 
-from ..core.images import PADDING_GREY, read_image
+from ..core.images import ORDINARY, PADDING_GREY, read_image
 
 
 @TRANSFORMS.register_module()
 class LoadImageBGR(LoadImageFromFile):
     """mmcv's `LoadImageFromFile`, with the pixels and the errors that prediction gets."""
 
-    def __init__(self) -> None:
-        super().__init__()  # none of its options applies
+    def __init__(self, to_float32: bool = False) -> None:
+        super().__init__(to_float32)  # none of its other options applies
 
     def transform(self, results: dict[str, Any]) -> dict[str, Any]:
-        image = read_image(results["img_path"])
+        window = getattr(results.get("record"), "window", None)
+        image = read_image(results["img_path"], results.get("bands", ORDINARY), window)
+        image = image.astype(np.float32) if self.to_float32 else image
         return results | {"img": image, "img_shape": image.shape[:2], "ori_shape": image.shape[:2]}
 
 
@@ -69,6 +71,27 @@ class FastHSV(YOLOv5HSVRandomAug):
             cv2.transform(part, np.column_stack([np.diag(gains), [-0.49] * 3]), dst=part)
             cv2.cvtColor(part, cv2.COLOR_HSV2BGR, dst=part)
         results["img"] = out
+        return results
+
+
+@TRANSFORMS.register_module()
+class BandGains(BaseTransform):
+    """For bands that are not colours: a random gain for all, and a smaller one for each.
+
+    The second is small because what such bands tell is mostly in their ratios.
+    """
+
+    def __init__(self, shared: float = 0.3, each: float = 0.05) -> None:
+        self.shared, self.each = shared, each
+
+    def transform(self, results: dict[str, Any]) -> dict[str, Any]:
+        image, names = results["img"], results["bands"].names
+        gains = 1 + np.random.uniform(-self.each, self.each, len(names))
+        gains *= 1 + np.random.uniform(-self.shared, self.shared)
+        if len(names) < 3:  # channels that repeat a band stay alike
+            gains = gains[[-1, -1, 0]]
+        tables = np.rint(np.arange(256)[:, None, None] * gains).clip(0, 255).astype(np.uint8)
+        results["img"] = cv2.LUT(image, tables)
         return results
 
 

@@ -12,6 +12,7 @@ from mmengine import Config, DefaultScope
 from torch import Tensor, nn
 
 from ..compat import safe_load
+from ..core.bands import Bands
 from ..core.config_tree import innermost_dataset
 from ..core.description import Description
 from ..core.migrations import CHECKPOINT_VERSION, migrate_checkpoint
@@ -19,8 +20,10 @@ from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
 from ..models.rfpn_csma.csma import undo_shuffles
+from ..models.stem import carry_bands
 from ..models.weights import unfit_tensors
 from ..weights.shipped import shipped_model
+from .data_settings import datasets_of
 from .describe import describe
 
 
@@ -47,13 +50,22 @@ def inference_config(cfg: Config) -> dict[str, Any]:
     }
 
 
+def configured_bands(cfg: Config) -> Bands:
+    stored = next(
+        filter(None, (dataset.get("bands") for dataset in datasets_of(cfg).values())), None
+    )
+    return Bands.from_stored(stored) if stored else Bands()
+
+
 def model_record(
     cfg: Config, model: nn.Module, classes: tuple[str, ...], thresholds: Thresholds | None
 ) -> dict[str, Any]:
     """A checkpoint's entries that say how to build and use the model."""
     settings = inference_config(cfg)
     with DefaultScope.overwrite_default_scope(settings["default_scope"]):
-        description = describe(model, settings["pipeline"], classes, thresholds)
+        description = describe(
+            model, settings["pipeline"], classes, thresholds, configured_bands(cfg)
+        )
     return {"inference": settings, "description": description.stored()}
 
 
@@ -127,6 +139,7 @@ def adapt_for_fine_tuning(
     model: nn.Module, weights: dict[str, Tensor], source: str | Path
 ) -> tuple[dict[str, Tensor], list[str]]:
     """The weights that fit the model, and the names of the tensors that will start fresh."""
+    carry_bands(model, weights)
     fresh = unfit_tensors(model, weights)
     names = model.state_dict().keys() - fresh
     backbone = [key for key in model.state_dict() if key.startswith("backbone.")]

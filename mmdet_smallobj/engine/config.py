@@ -18,6 +18,7 @@ from ..errors import UserError
 from ..files import CONFIG_DIR, shipped_configs
 from .derived import SETTINGS, apply_settings, check_preprocessing
 from .derived import resolve as resolve
+from .fit import leave_stated
 
 _UNREGISTERED = "Check its spelling, and that `custom_imports` lists its module."
 _CURES = {
@@ -86,6 +87,7 @@ def read_config(name: str | Path, overrides: dict[str, Any] | None = None) -> Co
             raise UserError(f"The config has no setting `{key}`. Set `train_dataloader.{key}`.")
     layers.append(overrides)
     check_preprocessing(cfg, layers)
+    leave_stated(cfg, layers)
     return apply_settings(cfg, layers)
 
 

@@ -7,6 +7,7 @@ from mmengine import Config
 
 from ..core.config_tree import innermost_dataset, kind, nodes
 from ..core.tiling import Tiling
+from ..data.crops import ZOOM_RANGE
 from ..errors import UserError
 from ..files import CONFIG_DIR
 from ..models.family import family_in, scope_of
@@ -25,18 +26,28 @@ def set_crops(cfg: Config, wanted: Any) -> None:
         raise UserError("`crops` needs a network that takes any size, and an SSD takes only one.")
     if wanted:
         _use_crops(cfg)
-    elif _crop_step(cfg) or "tiling" in cfg.model:
+    elif crop_step(cfg) or "tiling" in cfg.model:
         _use_resized_images(cfg)
 
 
-def _crop_step(cfg: Config) -> dict[str, Any] | None:
+def set_zoom(cfg: Config, zoom: Any) -> None:
+    if "tiling" not in cfg.model:
+        raise UserError(
+            "`zoom` is for a model that trains on crops. Set `input_size` for this one."
+        )
+    if type(zoom) not in (int, float):
+        raise UserError(f"`zoom` is a number, such as 1.4, but got {zoom!r}.")
+    cfg.model.tiling.zoom = zoom
+
+
+def crop_step(cfg: Config) -> dict[str, Any] | None:
     steps = nodes(cfg.get("train_dataloader"))
     return next((step for step in steps if kind(step) == "ObjectCrops"), None)
 
 
 def _use_crops(cfg: Config) -> None:
     base = _dataset_base("visdrone_crops")
-    if not _crop_step(cfg):
+    if not crop_step(cfg):
         _take_pipelines(cfg, base, ["train_dataloader"])
     if kind(cfg.model) == "TiledDetector":
         return
@@ -78,9 +89,13 @@ def _take_pipelines(cfg: Config, base: dict[str, Any], loaders: Sequence[str]) -
 
 
 def follow_crops(cfg: Config) -> None:
-    """Tell the parts that behave otherwise on a whole frame what size they are trained at."""
-    if not (step := _crop_step(cfg)):
+    """Have the crops follow the model's scale, and the model's parts follow the crops' size."""
+    if not (step := crop_step(cfg)):
         return
+    tiling = cfg.model.get("tiling", {})
+    if (zoom := tiling.get("zoom", 1)) != 1:
+        step.setdefault("zoom", tuple(round(zoom * end, 4) for end in ZOOM_RANGE))
+    step.update({key: tiling[key] for key in ("resolution", "point_size") if key in tiling})
     if "tiling" in cfg.model and step["size"] != Tiling.crop:
         cfg.model.tiling.setdefault("crop", step["size"])
     windows.follow_crops(cfg.model, step["size"])

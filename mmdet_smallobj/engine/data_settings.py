@@ -6,13 +6,17 @@ from typing import Any, NamedTuple
 
 from mmengine import Config
 
-from ..core.config_tree import innermost_dataset, kind
+from ..core.config_tree import innermost_dataset, kind, nodes
 from ..errors import UserError
 from ..formats.dataset import Dataset, open_dataset
+from ..formats.layout import POINTS
 from ..formats.splits import is_part
 from ..models.family import family_in
 
-DATA_SETTINGS = ("data", "data_format", "ignore_classes", "train_split", "val_split")
+DATA_SETTINGS = (
+    *("data", "data_format", "ignore_classes"),
+    *("train_split", "val_split", "match_distance"),
+)
 
 
 class _Parts(NamedTuple):
@@ -29,6 +33,7 @@ _PARTS = {
     "visdrone": _Parts("VisDroneDataset", "VisDroneMetric", _USUAL),
     "voc": _Parts("VOCDevkitDataset", "VOC07Metric", _PASCAL),
     "coco": _Parts("DetectionDataset", "DenseCocoMetric", _USUAL),
+    POINTS: _Parts("DetectionDataset", "PointMetric", _USUAL),
 }
 _KEPT_OF_ANY_DATASET = {"pipeline", "test_mode", "indices", "batch_shapes_cfg"}
 
@@ -37,7 +42,7 @@ def is_ours(dataset: dict[str, Any]) -> bool:
     return any(kind(dataset) == parts.dataset for parts in _PARTS.values())
 
 
-def _datasets(cfg: Config) -> dict[str, Any]:
+def datasets_of(cfg: Config) -> dict[str, Any]:
     loaders = {stage: cfg.get(f"{stage}_dataloader") for stage in ("train", "val", "test")}
     return {stage: innermost_dataset(loader) for stage, loader in loaders.items() if loader}
 
@@ -52,7 +57,7 @@ def apply_data_settings(cfg: Config) -> None:
     data = open_dataset(
         Path(root).expanduser().absolute(), settings["data_format"], ignore_classes=ignored
     )
-    parts, datasets = _PARTS[data.layout.protocol], _datasets(cfg)
+    parts, datasets = _PARTS[data.layout.protocol], datasets_of(cfg)
     chosen = {"train": settings["train_split"], "val": settings["val_split"]}
     chosen["test"] = chosen["val"]
     stated = [(d.get("metainfo") or {}).get("classes") for d in datasets.values() if is_ours(d)]
@@ -64,6 +69,8 @@ def apply_data_settings(cfg: Config) -> None:
         dataset.update(data_root=str(data.root), data_format=data.format)
         if ignored:
             dataset.ignore_classes = ignored
+        if stage != "train":
+            _set_metric(cfg, stage, parts.metric, settings["match_distance"])
     train, val, test = (None if split is None else str(split) for split in chosen.values())
     splits = dict(zip(chosen, data.usual_splits(train, val), strict=True))
     splits["test"] = test or data.usual_splits(train)[2]
@@ -93,6 +100,20 @@ def _replace_dataset(cfg: Config, stage: str, dataset: Any, parts: _Parts) -> No
         cfg[f"{stage}_evaluator"] = {"type": parts.metric}
 
 
+def _set_metric(cfg: Config, stage: str, metric: str, distance: Any) -> None:
+    """Points and boxes share a dataset class, but neither can be scored as the other."""
+    key, points = f"{stage}_evaluator", _PARTS[POINTS].metric
+    if (metric == points) != any(kind(node) == points for node in nodes(cfg.get(key))):
+        cfg[key] = {"type": metric}
+    if distance is None:
+        return
+    if metric != points:
+        raise UserError("`match_distance` is for points, and this dataset has boxes.")
+    for node in nodes(cfg[key]):
+        if kind(node) == points:
+            node["distance"] = distance
+
+
 def open_configured(dataset: dict[str, Any]) -> Dataset:
     """The files behind one of our datasets in a resolved config."""
     ignored = dataset.get("ignore_classes", ())
@@ -101,7 +122,7 @@ def open_configured(dataset: dict[str, Any]) -> Dataset:
 
 def set_classes(cfg: Config, classes: Sequence[str]) -> None:
     """Have the model and all datasets use these classes, in this order."""
-    for dataset in _datasets(cfg).values():
+    for dataset in datasets_of(cfg).values():
         dataset.metainfo = {**(dataset.get("metainfo") or {}), "classes": tuple(map(str, classes))}
     _set_class_count(cfg, len(classes))
 

@@ -12,7 +12,7 @@ from ..models.backbones import follow_backbone, preprocessing_of
 from ..models.family import family_in
 from ..models.rfpn_csma.windows import scale_windows
 from ..weights import coco
-from .crop_settings import follow_crops, set_crops
+from .crop_settings import follow_crops, set_crops, set_zoom
 from .data_settings import DATA_SETTINGS, apply_data_settings
 
 # Each pipeline step that holds the input's size, and its setting for that.
@@ -30,8 +30,9 @@ def resolve(cfg: Config) -> Config:
 
     mmengine runs a base before it merges the child, so a base cannot derive these itself.
     """
-    cfg = apply_settings(cfg)
-    apply_data_settings(cfg)
+    cfg = with_data(cfg)
+    if cfg.get("bands") is not None:
+        raise UserError("`bands` is learnt from the data by `smallobj train` and tools/train.py.")
     follow_crops(cfg)
     follow_backbone(cfg)
     if cfg.get("load_from") == coco.NAME:
@@ -39,6 +40,13 @@ def resolve(cfg: Config) -> Config:
     for node in nodes([cfg.get(f"{stage}_dataloader") for stage in ("train", "val", "test")]):
         # mmengine stamps a base's package on it, and then passes that to the function.
         node.get("collate_fn", {}).pop("_scope_", None)
+    return cfg
+
+
+def with_data(cfg: Config) -> Config:
+    """A copy with its settings applied, from which nothing follows yet."""
+    cfg = apply_settings(cfg)
+    apply_data_settings(cfg)
     return cfg
 
 
@@ -154,7 +162,8 @@ def _stretch(node: dict[str, Any], ratio: float) -> None:
 _APPLY: dict[str, Callable[[Config, Any], None]] = {
     "crops": set_crops,
     "input_size": _set_input_size,
+    "zoom": set_zoom,
     "width": _set_width,
     "epochs": _set_epochs,
 }
-SETTINGS = (*DATA_SETTINGS, *_APPLY)
+SETTINGS = (*DATA_SETTINGS, *_APPLY, "bands")

@@ -8,8 +8,10 @@ import numpy as np
 from mmcv.transforms import LoadAnnotations, LoadImageFromFile
 from mmengine.dataset import Compose
 
+from ..core.bands import Bands
 from ..core.description import Description, Framing
 from ..core.framing import Letterbox, Stretch
+from ..core.images import ORDINARY
 from ..core.thresholds import Thresholds
 from ..models.family import DenseFamily, family_of
 
@@ -35,6 +37,7 @@ def describe(
     steps: Sequence[dict[str, Any]] | None,
     classes: tuple[str, ...],
     thresholds: Thresholds | None = None,
+    bands: Bands = ORDINARY,
 ) -> Description:
     """`steps` are its test pipeline's. Call this in the config's scope."""
     family = family_of(model)
@@ -44,7 +47,7 @@ def describe(
     elif isinstance(family, DenseFamily) and family.has_plain_nms(model):
         framing = _resizing(_scales(steps))
     thresholds = thresholds or Thresholds((family.threshold,) * len(classes), "default")
-    return Description(classes, framing, family.selection(model), thresholds)
+    return Description(classes, framing, family.selection(model), thresholds, bands)
 
 
 def _scales(steps: Sequence[dict[str, Any]] | None) -> list[tuple[float, ...]] | None:

@@ -16,13 +16,13 @@ from mmengine.registry import RUNNERS
 from ..compat import config_text, host, process_group, safe_load
 from ..core.config_tree import innermost_dataset
 from ..errors import UserError
-from ..evaluation.metrics import ProtocolMetric
+from ..evaluation.metrics import PointMetric, ProtocolMetric
 from ..memory import release_freed_memory, reuse_freed_memory
 from ..reports.errors_page import write_errors_page
-from . import checkpoint, parts, stock, work_dir
+from . import checkpoint, fit, parts, stock, work_dir
 from .config import config_mistakes
 from .data_settings import is_ours, open_configured, set_classes
-from .derived import resolve
+from .derived import resolve, with_data
 from .precision import use_mixed_precision
 
 
@@ -48,9 +48,9 @@ def _build_runner(cfg: Config) -> Any:
     return RUNNERS.build(cfg)
 
 
-def _resolved(cfg: Config) -> Config:
-    cfg = resolve(cfg)
-    stock.adopt(cfg)
+def _prepared(cfg: Config) -> Config:
+    """A copy with its data applied, and a work directory."""
+    cfg = with_data(cfg)
     if cfg.get("work_dir") is None:
         cfg.work_dir = str(work_dir.default_for(cfg.filename))
     return cfg
@@ -77,10 +77,18 @@ def train(
             not from the config's file. They stay with the run until they are given again.
     """
     started = started or time.time()
-    cfg = _resolved(cfg)
+    cfg, chosen = _prepared(cfg), None
+    if resume is None and cfg.get("resume"):
+        resume = cfg.get("load_from") or "auto"
     if resume is not None:
         source = work_dir.latest_checkpoint(Path(cfg.work_dir)) if resume == "auto" else resume
         cfg.resume, cfg.load_from = bool(source), str(source) if source else cfg.get("load_from")
+    if cfg.get("resume"):
+        fit.to_checkpoint(cfg, checkpoint.load(cfg.load_from))
+    else:
+        chosen = fit.to_data(cfg, timed=time_limit is not None)
+    cfg = resolve(cfg)
+    stock.adopt(cfg)
     if time_limit is not None:
         schedule = cfg.get("default_hooks", {}).get("param_scheduler") or {}
         if schedule.get("type") != "ProgressScheduleHook" or cfg.get("param_scheduler"):
@@ -99,6 +107,8 @@ def train(
     try:
         runner = _build_runner(cfg)
         runner.started, runner.optimizer_options = started, set(optimizer_options)
+        if chosen:
+            runner.logger.info(chosen)
         runner.train()
     finally:
         release_freed_memory()
@@ -126,9 +136,10 @@ def test(
         raise UserError(f"--out writes a pickle, so its name ends in .pkl, but got {out}.")
     if not cfg.get("load_from"):
         raise UserError("A test needs a checkpoint, and the config's `load_from` names none.")
-    cfg = _resolved(cfg)
-    cfg.resume = False
     loaded = loaded or checkpoint.load(cfg.load_from)
+    cfg = fit.resolved_for(_prepared(cfg), loaded)
+    stock.adopt(cfg)
+    cfg.resume = False
     dataset = innermost_dataset(cfg.test_dataloader)
     if is_ours(dataset):
         _follow_checkpoint(cfg, dataset, loaded)
@@ -152,6 +163,8 @@ def test(
     for metric in ours:
         metric.results_dir = metric.results_dir or str(Path(runner.log_dir, "results"))
         metric.coco = coco or metric.coco
+        if isinstance(metric, PointMetric) and (own := checkpoint.stored_description(loaded)):
+            metric.thresholds = metric.thresholds or own.thresholds.values
     if out is not None:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=out))
     scores = runner.test()

@@ -24,7 +24,7 @@ from ..errors import UserError
 from ..files import replacing
 from ..models.weights import carry_classes
 from ..weights.shipped import shipped_model
-from . import checkpoint, devices, parts, resuming, work_dir
+from . import checkpoint, devices, fit, parts, resuming, work_dir
 from .best import ResultsHook
 from .console import ConsoleHook
 from .curves import CurvesHook
@@ -257,6 +257,7 @@ class SmallObjRunner(Runner):
                 "dataset_meta": self.train_dataloader.dataset.metainfo,
                 "split": dataset.get("split"),
                 "ignore_classes": list(dataset.get("ignore_classes", ())),
+                "fit": fit.record(self.cfg),
                 "optimizer_options": sorted(self.optimizer_options),
                 **meta,
             },

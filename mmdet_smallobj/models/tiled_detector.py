@@ -12,10 +12,12 @@ from mmengine.structures import InstanceData
 from mmyolo.models import YOLODetector
 from torch import nn
 
+from ..core.images import ground_xy
 from ..core.tiling import Tiling
 from ..errors import UserError
 from .family import family_of, registered_class
 from .networks import network_of
+from .stem import take_more_bands
 
 
 @MODELS.register_module()
@@ -25,6 +27,7 @@ class TiledDetector(nn.Module):
     Args:
         detector: its class, as in `dict(type="mmdet.FCOS")`. By default it is MMYOLO's. All
             other arguments are that class's own.
+        channels: of its input, where it takes more than three bands.
     """
 
     def __new__(cls, *, detector: dict[str, Any] | None = None, **options: Any) -> "TiledDetector":
@@ -37,9 +40,13 @@ class TiledDetector(nn.Module):
                 raise UserError(f"This detector's type is not registered: {detector.get('type')}.")
         return super().__new__(_tiled(base))
 
-    def __init__(self, *, tiling: dict[str, Any], detector: Any = None, **options: Any) -> None:
+    def __init__(
+        self, *, tiling: dict[str, Any], detector: Any = None, channels: int = 3, **options: Any
+    ) -> None:
         super().__init__(**options)
         self.tiling = Tiling(**tiling)
+        if channels != 3:
+            take_more_bands(self, channels)
 
     def test_step(self, data: dict[str, Any]) -> list[Any]:
         """The images stay bytes on the host, and only a tile at a time becomes floats."""
@@ -47,7 +54,9 @@ class TiledDetector(nn.Module):
         network = network_of(self, select.score_thr)
         for pixels, sample in zip(data["inputs"], data["data_samples"], strict=True):
             image = np.ascontiguousarray(pixels.permute(1, 2, 0).cpu().numpy())
-            found = self.tiling.detect(image, network, select)
+            is_resampled = self.tiling.resolution is not None and "record" in sample
+            ground = ground_xy(sample.record.image) if is_resampled else None
+            found = self.tiling.detect(image, network, select, ground)
             top, _, left, _ = sample.get("pad_param", [0] * 4)
             boxes = (found.boxes - [left, top] * 2) / np.tile(sample.get("scale_factor", (1, 1)), 2)
             sample.pred_instances = InstanceData(

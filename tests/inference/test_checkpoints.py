@@ -47,7 +47,7 @@ def test_a_stored_config_cannot_run_code(trained, tmp_path, part, settings):
 @pytest.mark.parametrize(
     "edit, message",
     [
-        (lambda content: content.update(format_version=3), "Upgrade"),
+        (lambda content: content.update(format_version=99), "Upgrade"),
         (lambda content: content.pop("inference"), "--config"),
         (lambda content: content["state_dict"].popitem(), "does not fit"),
     ],

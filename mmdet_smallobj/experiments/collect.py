@@ -9,18 +9,16 @@ import numpy as np
 import torch
 from mmengine.device import get_device
 
-from ..core.config_tree import innermost_dataset
-from ..core.images import read_image
+from ..core.images import read_record
 from ..core.records import Record
-from ..engine.data_settings import open_configured
+from ..engine.checkpoint import configured_bands
 from ..evaluation.diagnosis import RIGHT, diagnose
-from ..formats.dataset import Dataset
-from ..formats.results import read_results
 from ..inference.detector import Detector
 from . import results
 from .cost import median_seconds, size_of
 from .definition import Definition
-from .plan import Run, images_used
+from .plan import Run
+from .tested import images_tested, read_tested
 
 _COMPARED_IMAGES, _TIMED_ROUNDS = 3, 9
 
@@ -29,9 +27,7 @@ def collect(table: Definition, runs: Sequence[Run], errors: dict[str, list[str]]
     """The content of the table's results file."""
     done = [run for run in runs if run.result.exists()]
     firsts = {run.row.name: run for run in reversed(done)}
-    dataset = innermost_dataset(runs[0].cfg.test_dataloader)
-    data = open_configured(dataset)
-    records = data.read(dataset.split)
+    records, _ = images_tested(runs[0])
     latency = _latency(firsts, records[0])
     rows = [
         {
@@ -52,34 +48,36 @@ def collect(table: Definition, runs: Sequence[Run], errors: dict[str, list[str]]
         "baseline": table.baseline,
         "published": table.published,
         "samples": runs[0].samples,
-        "test_images": images_used(dataset, len(records)),
+        "test_images": len(records),
         "device": torch.cuda.get_device_name() if get_device() == "cuda" else cpu,
         "rows": rows,
-        "comparisons": _comparisons(pair, data, records) if len(pair) == 2 else [],
+        "comparisons": _comparisons(pair, records) if len(pair) == 2 else [],
     }
 
 
 def _latency(runs: dict[str, Run], record: Record) -> dict[str, float]:
     """From pixels to boxes, on the first test image. A run whose weights are gone has none."""
-    image = read_image(str(record.image))
     weights = {name: [*run.folder.glob("*.pth")] for name, run in runs.items()}
     detectors = {
         name: Detector(found[0], runs[name].config) for name, found in weights.items() if found
     }
-    calls = {name: partial(detector, image) for name, detector in detectors.items()}
+    calls = {name: partial(d, _as_given(record, runs[name])) for name, d in detectors.items()}
     return {name: 1000 * s for name, s in median_seconds({**calls}, _TIMED_ROUNDS).items()}
 
 
-def _comparisons(pair: list[Run], data: Dataset, records: list[Record]) -> list[dict[str, Any]]:
+def _as_given(record: Record, run: Run) -> np.ndarray | Path | None:
+    """An array of pixels cannot name its bands, so a model of other bands gets the file."""
+    return read_record(record) if configured_bands(run.cfg).numbers is None else record.image
+
+
+def _comparisons(pair: list[Run], records: list[Record]) -> list[dict[str, Any]]:
     """The images on which two runs differ most in objects found, each at its best threshold."""
     sides = {}
     for run in pair:
-        folders: list[Path] = sorted(run.folder.glob("*/results"))
-        if not folders or "indices" in innermost_dataset(run.cfg.test_dataloader):
+        tested = read_tested(run)
+        if tested is None or [r.name for r in tested.records] != [r.name for r in records]:
             return []
-        found = diagnose(
-            records, read_results(folders[-1], records, data.layout), len(data.layout.classes)
-        )
+        found = diagnose(tested.records, tested.results, len(tested.layout.classes))
         sides[run.row.name] = found, found.best_f1()[0]
     first, second = (found.counts(at, len(records))[:, RIGHT] for found, at in sides.values())
     comparisons = []

@@ -45,10 +45,11 @@ def gflops(forward: Callable[[Any], object], inputs: Any) -> float:
 def size_of(cfg: Config) -> dict[str, Any]:
     model, side = build_model(cfg), input_side(cfg)
     model.eval()
+    channels = cfg.model.get("channels", 3)
     if isinstance(family_of(model), DenseFamily):
-        cost = gflops(model.to("meta"), torch.empty(1, 3, side, side, device="meta"))
+        cost = gflops(model.to("meta"), torch.empty(1, channels, side, side, device="meta"))
     else:  # its work depends on what it proposes, so it needs real numbers
-        cost = gflops(network_of(model, 0.05), np.zeros((1, side, side, 3), np.uint8))
+        cost = gflops(network_of(model, 0.05), np.zeros((1, side, side, channels), np.uint8))
     return {"parameters": sum(p.numel() for p in model.parameters()), "gflops": cost, "side": side}
 
 

@@ -17,7 +17,9 @@ from ..engine.work_dir import latest_checkpoint
 from ..errors import Interrupted, UserError
 from ..files import replacing
 from .plan import Launch, Run
+from .resampling import resample
 from .results import record_run
+from .tested import read_tested
 
 _FREE_PORT = [
     "--rdzv-backend",
@@ -97,7 +99,10 @@ def _complete(run: Run, launch: Launch, env: dict[str, str], stop: list[int]) ->
     if weights is None:
         raise UserError(f"{run.folder} has no checkpoint. Leave the checkpoint hook on.")
     _call(run, ["test", run.config, weights], launch, env, stop)
-    record_run(run, weights)
+    if not (run.folder / "metrics.json").exists():
+        raise UserError("The test split has no labels, so there is no score.")
+    tested = read_tested(run)
+    record_run(run, weights, resample(*tested) if tested else None)
 
 
 def execute(runs: Sequence[Run], launch: Launch) -> dict[Path, str]:

@@ -9,8 +9,11 @@ from typing import Any
 from mmengine import Config
 
 from ..core.config_tree import innermost_dataset, nodes
+from ..core.records import Record
+from ..engine import fit
 from ..engine.config import find_config, read_config, resolve
 from ..engine.data_settings import is_ours
+from ..engine.derived import with_data
 from ..errors import UserError
 from .definition import Definition, Row
 from .fingerprint import Fingerprinter
@@ -56,7 +59,11 @@ def plan(
         try:
             beside = table.path.parent / row.config
             path = beside if beside.is_file() else find_config(row.config)
-            unseeded = resolve(read_config(path, deepcopy(settings)))
+            unseeded = with_data(read_config(path, deepcopy(settings)))
+            fit.to_data(
+                unseeded
+            )  # now, so that the samples that are counted are those that it sees
+            unseeded = resolve(unseeded)
             samples = _samples(unseeded, fingerprint)
             for seed in range(seeds):
                 cfg = Config(unseeded.to_dict(), filename=unseeded.filename)
@@ -77,11 +84,19 @@ def plan(
     return sorted(runs, key=lambda run: run.seed), errors
 
 
-def images_used(dataset: dict[str, Any], in_split: int) -> int:
+def images_used(dataset: dict[str, Any], records: list[Record]) -> list[Record]:
+    """Those of a split that the dataset's `indices` choose, by mmengine's rule."""
     indices = dataset.get("indices")
     if indices is None:
-        return in_split
-    return abs(indices) if isinstance(indices, int) else len(indices)
+        return records
+    if isinstance(indices, int):
+        indices = range(indices) if indices >= 0 else range(indices, 0)
+    if not all(-len(records) <= index < len(records) for index in indices):
+        raise UserError(
+            f"The dataset's `indices` reach past the {len(records)} images of the "
+            f"{dataset['split']} split. Lower them with --cfg-options."
+        )
+    return [records[index] for index in indices]
 
 
 def _samples(cfg: Config, fingerprint: Fingerprinter) -> int:
@@ -90,6 +105,6 @@ def _samples(cfg: Config, fingerprint: Fingerprinter) -> int:
         raise UserError("A table needs --data, so that it can tell when the data has changed.")
     if cfg.train_cfg.get("time_limit") or "max_epochs" not in cfg.train_cfg:
         raise UserError("Rows are trained for equal samples, never for a time. Set `epochs`.")
-    images = images_used(dataset, len(fingerprint.split(dataset)[0]))
+    images = len(images_used(dataset, fingerprint.split(dataset)[0]))
     factors = [node.get("times", 1) * node.get("repeats", 1) for node in nodes(loader)]
     return images * math.prod(factors) * cfg.train_cfg.max_epochs

@@ -29,8 +29,11 @@ def write_reports(content: dict[str, Any], path: Path) -> str:
     """Write the other formats beside the results file at `path`. Returns the table as text."""
     scores = Scores(content)
     table = scores.summary()
+    learned = scores.across("Learned fusion weights", "learned", note=_LEARNED)
+    further = [extra for extra in (scores.small_objects(), learned) if extra and extra.rows]
+    sections = [f"## {extra.title}\n\n{extra.as_markdown()}" for extra in further]
     files = {
-        ".md": table.as_markdown(),
+        ".md": "\n".join([table.as_markdown(), *sections]),
         ".csv": scores.numbers().as_csv(),
         ".tex": table.as_latex(),
     }
@@ -42,16 +45,13 @@ def write_reports(content: dict[str, Any], path: Path) -> str:
         parts.append(Lines("Failures", errors))
     if scores.keys():
         parts += [_differences(scores), _against_cost(scores), _learning(scores)]
-    details = [
-        scores.across("AP by class", "metrics", "classes/"),
-        scores.across("Learned fusion weights", "learned", note=_LEARNED),
-    ]
-    parts += [detail for detail in details if detail.rows]
+    by_class = scores.across("AP by class", "metrics", "classes/")
+    parts += [detail for detail in (*further, by_class) if detail.rows]
     if pictures := _pictures(content["comparisons"]):
         note = "The first seed of each, at its own best threshold. Click one to enlarge it."
         parts.append(Gallery("Where the baseline and the last row differ most", pictures, note))
     write_page(path.with_suffix(".html"), "Ablation", "", parts)
-    return "\n".join([table.as_text(), *errors])
+    return "\n\n".join([*(shown.as_text() for shown in (table, *further)), *errors])
 
 
 def _differences(scores: Scores) -> Plot:

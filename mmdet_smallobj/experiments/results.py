@@ -46,11 +46,10 @@ def learned_weights(weights: dict[str, Any]) -> dict[str, float]:
     return found
 
 
-def record_run(run: "Run", weights: Path) -> None:
+def record_run(run: "Run", weights: Path, resampled: dict[str, Any] | None) -> None:
     from ..engine import checkpoint  # reading results needs no torch
 
-    if not (run.folder / "metrics.json").exists():
-        raise UserError("The test split has no labels, so there is no score.")
     files = {name: load_json(run.folder / f"{name}.json") for name in ("metrics", "curves")}
     learned = learned_weights(checkpoint.load(weights)["state_dict"])
-    write(run.result, {"seed": run.seed, "run": run.folder.name, **files, "learned": learned})
+    own = {"seed": run.seed, "run": run.folder.name}
+    write(run.result, {**own, **files, "learned": learned, "resampled": resampled})

@@ -70,6 +70,8 @@ def test_an_interrupted_table_finishes_without_repeating_work(table, tmp_path, c
     score = json.loads(finished.with_name("metrics.json").read_text())["visdrone/AP"]
     assert (float(plain["visdrone/AP mean"]), plain["published (not ours)"]) == (score, "1.5")
     assert (broken["verdict"], mine["row"], mine["seeds"]) == ("1 failed", "'=mine", "1")
+    resampled = json.loads(finished.read_text())["resampled"]
+    assert resampled["groups"] == 8 and len(resampled["scores"]["visdrone/AP"]) == 200
     page = (work / "table_results.html").read_text()
     assert "out4, input 3" in page and page.count("data:image/jpeg") == 6
 
@@ -139,9 +141,14 @@ def test_arithmetic_counts_deformable_convolution_and_attention():
     assert gain("manet300_r50_c_voc", "ssd300_r50_voc") == pytest.approx(2 * 7.2, abs=0.1)
 
 
-@pytest.mark.parametrize("indices, count", [(None, 90), (2, 2), (-3, 3), ([5, 7, 8, 9], 4)])
-def test_a_part_of_a_split_is_counted_as_such(indices, count):
-    assert images_used({"indices": indices}, 90) == count
+@pytest.mark.parametrize("indices, used", [(None, "abcd"), (2, "ab"), (-3, "bcd"), ([3, 0], "da")])
+def test_a_part_of_a_split_is_counted_as_such(indices, used):
+    assert images_used({"indices": indices}, list("abcd")) == list(used)
+
+
+def test_a_part_that_is_larger_than_its_split_is_refused():
+    with pytest.raises(UserError, match="past the 4 images of the train split"):
+        images_used({"indices": 5, "split": "train"}, list("abcd"))
 
 
 def test_learned_weights():
@@ -155,5 +162,18 @@ def test_stored_results_of_version_1_open(tmp_path, capsys):
     assert main(["ablate", path]) == 0
     rows = json.loads((tmp_path / "version1_results.json").read_text())["rows"]
     scores = [run["metrics"]["visdrone/AP"] for run in rows[1]["runs"]]
-    assert f"{sum(scores) / len(scores):.2f} ±" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert f"{sum(scores) / len(scores):.2f} ±" in printed
+    assert "the seeds, but not the choice of test images" in printed
     assert "Learned fusion weights" in (tmp_path / "version1_results.html").read_text()
+
+
+def test_settings_that_follow_the_data_are_fixed_before_samples_are_counted(table, tmp_path):
+    table.write_text('rows = [{ name = "recipe", config = "aerial_n" }]')
+    (run,), _ = plan(
+        read_definition(table), {"data": str(tmp_path / "data")}, 1, Launch(), tmp_path
+    )
+    assert "fit" not in run.cfg and run.samples != 8 * 16 * 50  # the recipe's, before it is fitted
+    assert (
+        run.samples == 8 * run.cfg.train_dataloader.sampler.repeats * run.cfg.train_cfg.max_epochs
+    )

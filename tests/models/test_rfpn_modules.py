@@ -105,8 +105,11 @@ def test_offsets_are_still_zero_after_init_weights(neck_type, options):
 
 def test_cem_is_added_to_the_stock_necks_top_lateral():
     neck, stock = CEMPAFPN(cem={"type": "CEM"}, **STOCK_NECK), YOLOv5PAFPN(**STOCK_NECK)
+    neck.init_weights()
     assert not stock.load_state_dict(neck.state_dict(), strict=False).missing_keys
     inputs = pyramid()
+    assert_close(neck(inputs), stock(inputs), atol=0, rtol=0)  # it starts by adding nothing
+    perturb(neck.reduce_layers[2].cem)
     lateral = stock.reduce_layers[2](inputs[2]) + neck.reduce_layers[2].cem(inputs[2])
     stock.reduce_layers[2] = torch.nn.Identity()
     assert_close(neck(inputs), stock([*inputs[:2], lateral]))

@@ -68,6 +68,9 @@ class CEM(nn.Module):
             for k, dilation in enumerate(dilations)
         )
         self.merge = yolo_conv(len(dilations) * growth, out_channels, act_cfg=None)
+        # At BN's usual scale, an untrained module would be nearly twice as strong as the lateral
+        # that it is added to. At zero, the detector starts as it would without CEM.
+        nn.init.zeros_(self.merge.norm.weight)
 
     def forward(self, x: Tensor) -> Tensor:
         return in_windows(self._extract, x, None if self.training else self.window)

@@ -11,6 +11,7 @@ installation.check()
 with making_lasting_objects():
     from . import (
         config_bases,
+        focal_loss,
         mlflow_names,
         mmcv_ops,
         new_python,
@@ -25,4 +26,5 @@ with making_lasting_objects():
     versions.import_detection_packages()
     config_bases.install()
     ssd_head.install()
+    focal_loss.install()
     mlflow_names.install()

@@ -42,6 +42,15 @@ def test_another_operator_says_how_to_get_it():
         mmcv.ops.roi_pool(torch.zeros(1, 1, 4, 4), torch.zeros(1, 5), 2)
 
 
+@pytest.mark.skipif(mmcv_ops.COMPILED, reason="needs mmcv-lite")
+def test_the_focal_loss_that_mmdet_takes_on_a_gpu_is_the_one_it_takes_on_a_cpu():
+    from mmdet.models.losses.focal_loss import FocalLoss, sigmoid_focal_loss
+
+    logits, labels, weights = torch.randn(9, 3), torch.arange(9) % 4, torch.rand(9)
+    expected = FocalLoss(gamma=1.5, alpha=0.3)(logits, labels, weights)
+    torch.testing.assert_close(sigmoid_focal_loss(logits, labels, weights, 1.5, 0.3), expected)
+
+
 def test_a_compiled_mmcv_is_kept():
     name = "mmcv" if mmcv_ops.COMPILED else "mmcv-lite"
     assert mmcv.__version__ == metadata.version(name)

@@ -12,6 +12,7 @@ from mmengine.hooks import IterTimerHook
 
 from mmdet_smallobj import UserError
 from mmdet_smallobj.cli import main
+from mmdet_smallobj.compat import process_group
 from mmdet_smallobj.engine import devices, jobs, precision
 from mmdet_smallobj.engine.config import read_config
 from mmdet_smallobj.experiments.execute import _cause
@@ -95,6 +96,24 @@ def test_what_amp_chooses(device, bfloat16, given, expected, monkeypatch):
     cfg = Config({"optim_wrapper": {"type": given}})
     precision.use_mixed_precision(cfg)
     assert cfg.optim_wrapper.type == expected
+
+
+def test_several_processes_on_apple_silicon_share_the_cpu(monkeypatch):
+    """A CPU build of torch, which macOS has, fails at any call of CUDA."""
+
+    def refuse(*unused):
+        raise AssertionError("Torch not compiled with CUDA enabled")
+
+    backends = []
+    monkeypatch.setattr(process_group, "get_device", lambda: "mps")
+    monkeypatch.setattr(torch.cuda, "set_device", refuse)
+    monkeypatch.setattr(
+        torch.distributed, "init_process_group", lambda backend, **_: backends.append(backend)
+    )
+    for name in ("RANK", "LOCAL_RANK"):
+        monkeypatch.setenv(name, "0")
+    process_group.start("pytorch", {"backend": "nccl"})
+    assert backends == ["gloo"] and process_group.is_on_cpu()
 
 
 def test_the_device_is_named_and_cudnn_tunes_only_in_training(

@@ -73,6 +73,7 @@ def test_widths_split_in_eights_with_the_rest_to_finer_sources():
     assert split_width(512, 3) == [176, 168, 168]
     assert split_width(2048, 3) == [688, 680, 680]
     assert split_width(100, 2) == [52, 48]
+    assert split_width(16, 3) == [6, 5, 5]
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])

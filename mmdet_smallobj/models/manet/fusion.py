@@ -20,8 +20,9 @@ from ..layers import AnyBatchNorm, relu_conv
 
 def split_width(channels: int, parts: int) -> list[int]:
     """Share channels out in units of eight. The first parts, the finer sources, get the rest."""
-    units, odd = divmod(channels, 8)
-    widths = [8 * (units // parts + (i < units % parts)) for i in range(parts)]
+    unit = 8 if channels >= 8 * parts else 1  # so that no head of a narrow level is left with none
+    units, odd = divmod(channels, unit)
+    widths = [unit * (units // parts + (i < units % parts)) for i in range(parts)]
     return [widths[0] + odd, *widths[1:]]
 
 

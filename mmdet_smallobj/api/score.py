@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import UserError
-from ..evaluation import protocols
+from ..evaluation import points, protocols
 from ..formats.dataset import Dataset, open_dataset
+from ..formats.layout import POINTS
 from ..formats.results import read_results
 from ..outputs import OutputFolder
 
@@ -25,6 +26,9 @@ def score(
     split: str | None = None,
     data_format: str | None = None,
     ignore_classes: Sequence[str] | None = None,
+    class_column: str | None = None,
+    aoi: str | Path | None = None,
+    match_distance: float | str | None = None,
     format: str | None = None,
     coco: bool = False,
     report: str | Path | None = None,
@@ -39,6 +43,8 @@ def score(
         split: by default the only one, or else the one that `test` would take.
         data_format: which labels to read, where `data` has them in several formats.
         ignore_classes: labels on which a detection is neither right nor wrong.
+        class_column, aoi: as for training.
+        match_distance: for points: pixels, or metres as in "6m".
         format: which results to read, where the folder has them in several formats.
         coco: add COCO's metrics by size on PASCAL VOC.
         report: an HTML file to write, with a page on the errors.
@@ -48,13 +54,20 @@ def score(
         if page.suffix.lower() != ".html":
             raise UserError(f"A report's name ends in .html, but got {page}.")
         OutputFolder(page.parent).check_free([page.name])
-    dataset = open_dataset(Path(data).expanduser(), data_format, ignore_classes=ignore_classes)
+    root = Path(data).expanduser()
+    dataset = open_dataset(root, data_format, None, ignore_classes, class_column, aoi)
     layout = dataset.layout
+    points.check_distance(match_distance, layout.protocol)
     records = dataset.read(split or _usual_split(dataset))
     if not records[0].labelled:
         raise UserError(f"{data} has no labels to score against.")
     found = read_results(Path(results).expanduser(), records, layout, dataset.findings, format)
-    scores = Scores(protocols.score(layout.protocol, records, found, layout.classes, coco or None))
+    if layout.protocol == POINTS:  # no threshold is chosen on the labels that it is scored by
+        scores = Scores(points.evaluate(records, found, layout.classes, match_distance, ()))
+    else:
+        scores = Scores(
+            protocols.score(layout.protocol, records, found, layout.classes, coco or None)
+        )
     scores.protocol = layout.protocol
     notes = dataset.findings.take()
     if any(record.size_wh is None and len(record.regions) for record in records):

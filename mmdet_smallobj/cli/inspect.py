@@ -3,12 +3,12 @@
 import argparse
 from pathlib import Path
 
-from .options import add_format_argument
+from .options import add_label_arguments, label_keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("root", type=Path, help="a dataset, as it was downloaded or exported")
-    add_format_argument(parser)
+    add_label_arguments(parser)
     parser.add_argument("--train-split", metavar="NAME", help="as you would give it to train")
     parser.add_argument("--val-split", metavar="NAME", help="the same")
     parser.add_argument("--out", type=Path, metavar="DIR", help="default: work_dirs/inspect/NAME")
@@ -19,8 +19,7 @@ def run(args: argparse.Namespace) -> int:
 
     found = inspect(
         args.root,
-        data_format=args.data_format,
-        ignore_classes=args.ignore_classes,
+        **label_keywords(args),
         train_split=args.train_split,
         val_split=args.val_split,
         out=args.out,

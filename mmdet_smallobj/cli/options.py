@@ -21,11 +21,34 @@ def add_format_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_label_arguments(parser: argparse.ArgumentParser) -> None:
+    add_format_argument(parser)
+    parser.add_argument(
+        "--class-column", metavar="NAME", help="the column of a layer or table with the class"
+    )
+    parser.add_argument(
+        "--aoi",
+        metavar="LAYER",
+        help="the file or layer with polygons around the labelled ground, or `all`",
+    )
+    parser.add_argument(
+        "--match-distance",
+        metavar="D",
+        help="how near a right point is: pixels, or metres as in 6m (default: by the labels)",
+    )
+
+
+def label_keywords(args: argparse.Namespace) -> dict[str, Any]:
+    """The options of `add_label_arguments`, as the API's keywords."""
+    names = ("data_format", "ignore_classes", "class_column", "aoi", "match_distance")
+    return {name: getattr(args, name) for name in names}
+
+
 def add_data_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data", metavar="ROOT", help="a dataset, as it was downloaded or exported"
     )
-    add_format_argument(parser)
+    add_label_arguments(parser)
     parser.add_argument("--train-split", metavar="NAME", help="where the splits are ambiguous")
     parser.add_argument("--val-split", metavar="NAME", help="the same, to validate and test on")
     parser.add_argument(
@@ -47,8 +70,8 @@ def add_job_arguments(parser: argparse.ArgumentParser) -> None:
 
 def data_keywords(args: argparse.Namespace) -> dict[str, Any]:
     """The options of `add_data_arguments`, as the API's keywords."""
-    names = ("data", "data_format", "ignore_classes", "train_split", "val_split")
-    keywords = {name: getattr(args, name) for name in names}
+    names = ("data", "train_split", "val_split")
+    keywords = {name: getattr(args, name) for name in names} | label_keywords(args)
     return keywords | {"cfg_options": _parsed(args.cfg_options) if args.cfg_options else None}
 
 

@@ -4,14 +4,14 @@ import argparse
 import json
 from pathlib import Path
 
-from .options import add_format_argument
+from .options import add_label_arguments, label_keywords
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a dataset, or one split's folder, JSON or list")
     parser.add_argument("results", type=Path, help="a file of detections, or a folder of them")
     parser.add_argument("--split", help="default: the only one, or the one for validation")
-    add_format_argument(parser)
+    add_label_arguments(parser)
     parser.add_argument(
         "--format", metavar="NAME", help="which results to read, where a folder has several kinds"
     )
@@ -30,8 +30,7 @@ def run(args: argparse.Namespace) -> None:
         args.data,
         args.results,
         split=args.split,
-        data_format=args.data_format,
-        ignore_classes=args.ignore_classes,
+        **label_keywords(args),
         format=args.format,
         coco=args.coco,
         report=args.report,

@@ -40,6 +40,8 @@ class DetectionDataset(BatchShapePolicyDataset):
         split: str,
         data_format: str | None = None,
         ignore_classes: Sequence[str] = (),
+        class_column: str | None = None,
+        aoi: str | None = None,
         bands: dict[str, Any] | None = None,
         metainfo: dict[str, Any] | None = None,
         pipeline: Any = (),
@@ -47,7 +49,12 @@ class DetectionDataset(BatchShapePolicyDataset):
     ) -> None:
         self.split, self.bands = split, Bands.from_stored(bands) if bands else Bands()
         self._open = partial(
-            open_dataset, data_root, data_format or self.data_format, ignore_classes=ignore_classes
+            open_dataset,
+            data_root,
+            data_format or self.data_format,
+            ignore_classes=ignore_classes,
+            class_column=class_column,
+            aoi=aoi,
         )
         metainfo = dict(metainfo or {})
         if ignore_classes or not self.METAINFO:

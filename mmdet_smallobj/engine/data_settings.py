@@ -14,7 +14,7 @@ from ..formats.splits import is_part
 from ..models.family import family_in
 
 DATA_SETTINGS = (
-    *("data", "data_format", "ignore_classes"),
+    *("data", "data_format", "ignore_classes", "class_column", "aoi"),
     *("train_split", "val_split", "match_distance"),
 )
 
@@ -54,9 +54,9 @@ def apply_data_settings(cfg: Config) -> None:
     if not isinstance(root := settings["data"], str | Path):
         raise UserError(f"`data` (--data) is the path of a dataset, but got {root!r}.")
     ignored = _names(settings["ignore_classes"])
-    data = open_dataset(
-        Path(root).expanduser().absolute(), settings["data_format"], ignore_classes=ignored
-    )
+    options = _layer_options(settings)
+    root = Path(root).expanduser().absolute()
+    data = open_dataset(root, settings["data_format"], ignore_classes=ignored, **options)
     parts, datasets = _PARTS[data.layout.protocol], datasets_of(cfg)
     chosen = {"train": settings["train_split"], "val": settings["val_split"]}
     chosen["test"] = chosen["val"]
@@ -66,7 +66,7 @@ def apply_data_settings(cfg: Config) -> None:
             _replace_dataset(cfg, stage, dataset, parts)
         elif dataset.split != parts.shipped_splits[stage] and not is_part(dataset.split):
             chosen[stage] = chosen[stage] or dataset.split  # the config's own choice
-        dataset.update(data_root=str(data.root), data_format=data.format)
+        dataset.update(data_root=str(data.root), data_format=data.format, **options)
         if ignored:
             dataset.ignore_classes = ignored
         if stage != "train":
@@ -80,6 +80,15 @@ def apply_data_settings(cfg: Config) -> None:
         set_classes(cfg, _names(classes))
     else:
         _set_class_count(cfg, len(data.layout.classes))
+
+
+def _layer_options(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those that are set. A file's path is made absolute, as the dataset's is."""
+    names = ("class_column", "aoi")
+    options = {name: str(settings[name]) for name in names if settings.get(name) is not None}
+    if "aoi" in options and (file := Path(options["aoi"]).expanduser()).is_file():
+        options["aoi"] = str(file.absolute())
+    return options
 
 
 def _names(value: Any) -> tuple[str, ...]:
@@ -116,8 +125,8 @@ def _set_metric(cfg: Config, stage: str, metric: str, distance: Any) -> None:
 
 def open_configured(dataset: dict[str, Any]) -> Dataset:
     """The files behind one of our datasets in a resolved config."""
-    ignored = dataset.get("ignore_classes", ())
-    return open_dataset(dataset["data_root"], dataset.get("data_format"), ignore_classes=ignored)
+    options = _layer_options(dataset) | {"ignore_classes": dataset.get("ignore_classes", ())}
+    return open_dataset(dataset["data_root"], dataset.get("data_format"), **options)
 
 
 def set_classes(cfg: Config, classes: Sequence[str]) -> None:

@@ -6,6 +6,7 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from mmengine.evaluator import BaseMetric
 from mmengine.logging import print_log
 from mmengine.registry import METRICS
@@ -14,6 +15,7 @@ from ..core.detections import Detections
 from ..core.records import Record
 from ..core.thresholds import Thresholds
 from ..errors import UserError
+from ..formats.block_results import Wholes
 from ..formats.layout import POINTS
 from ..formats.table import Result, default_format, result_text
 from . import points, protocols, summary
@@ -79,9 +81,15 @@ class ProtocolMetric(BaseMetric):
     def choose_thresholds(self, outcome: Outcome) -> Thresholds | None:
         return choose_thresholds(outcome.records, outcome.results, len(outcome.classes))
 
+    def _to_write(self, found: Detections) -> Detections:
+        return found
+
     def _write(self, results: list[Any], classes: tuple[str, ...], folder: Path) -> None:
         """In the protocol's own format, if the classes are those that it is for."""
-        rows = [Result(r.name, r.image, r.size_wh, found, id=r.id) for r, found in results]
+        wholes = Wholes([record for record, _ in results])
+        joined = wholes.joined([self._to_write(found) for _, found in results])
+        pairs: Any = zip(wholes.records, joined, strict=True)
+        rows = [Result(r.name, r.image, r.size_wh, found, id=r.id) for r, found in pairs]
         file_format = self.protocol if default_format(classes) == self.protocol else "coco"
         text = result_text(file_format, rows, classes, self.dataset_meta.get("category_ids"))
         for name, pieces in groupby(text, itemgetter(0)):
@@ -130,14 +138,17 @@ class PointMetric(ProtocolMetric):
         results_dir: str | None = None,
     ) -> None:
         super().__init__(results_dir=results_dir)
-        if distance is not None:
-            points.Distance.given(distance)  # a mistake shows before the training, and not after
+        points.check_distance(distance, POINTS)  # before the training, and not after it
         self.distance, self.thresholds = distance, thresholds
 
     def _score(
         self, records: Sequence[Record], results: Sequence[Detections], classes: Sequence[str]
     ) -> dict[str, Any]:
         return points.evaluate(records, results, classes, self.distance, self.thresholds)
+
+    def _to_write(self, found: Detections) -> Detections:
+        """Only what counts, since `smallobj score` takes every point in a file."""
+        return found[found.scores > np.take(self.thresholds or [0], found.labels, mode="clip")]
 
     def choose_thresholds(self, outcome: Outcome) -> Thresholds | None:
         distance = points.Distance.used_for(outcome.scores)

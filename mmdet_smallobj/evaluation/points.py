@@ -8,10 +8,13 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from ..core.boxes import centres, longest_side
 from ..core.detections import Detections
 from ..core.records import Record
 from ..errors import UserError
-from ..formats.reading import until_edited
+from ..formats.blocks import within
+from ..formats.ground import ground_xy
+from ..formats.layout import POINTS
 from .assignment import closest_matching, enlarging
 from .diagnosis import BACKGROUND, DUPLICATE, RIGHT, WRONG_CLASS, Diagnosis
 from .matching import precision_envelope
@@ -43,11 +46,9 @@ class Distance(NamedTuple):
     @classmethod
     def suiting(cls, records: Sequence[Record]) -> Self:
         """Half the median distance from a label to its nearest neighbour, within limits."""
-        from scipy.spatial import KDTree  # slow to import
-
-        places = (np.unique(_centres(record.boxes), axis=0) for record in records)
-        gaps = [KDTree(xy).query(xy, [2])[0] for xy in places if len(xy) > 1]
-        half = np.median(np.vstack(gaps)) / 2 if gaps else math.inf
+        gaps = np.concatenate([spacings(record) for record in records])
+        gaps = gaps[np.isfinite(gaps)]
+        half = np.median(gaps) / 2 if len(gaps) else math.inf
         return cls(float(np.clip(half, _LEAST_PIXELS, _MOST_PIXELS).round()), "px")
 
     @classmethod
@@ -55,11 +56,14 @@ class Distance(NamedTuple):
         unit = "m" if "distance_m" in scores else "px"
         return cls(scores[f"distance_{unit}"], unit)
 
+    def __str__(self) -> str:
+        return f"{self.value:g} {'m' if self.unit == 'm' else 'pixels'}"
+
     def pixel_xy(self, record: Record) -> np.ndarray:
         """How many units a pixel covers, across and down."""
         if self.unit == "px":
             return np.ones(2)
-        if record.image is None or (ground := _ground_xy(record.image)) is None:
+        if record.image is None or (ground := ground_xy(record.image)) is None:
             raise UserError(
                 f"{record.image or record.name} is not georeferenced, so give the match distance "
                 "in pixels, as in --match-distance 10."
@@ -67,22 +71,26 @@ class Distance(NamedTuple):
         return ground
 
 
-@until_edited
-def _ground_xy(path: Any) -> np.ndarray | None:
-    from ..core.images import ground_xy  # OpenCV is slow to import
-
-    return ground_xy(path)
-
-
-def _centres(boxes: np.ndarray) -> np.ndarray:
-    return (boxes[:, :2].astype(float) + boxes[:, 2:]) / 2
+def check_distance(distance: float | str | None, protocol: str) -> None:
+    if distance is not None:
+        Distance.given(distance)
+        if protocol != POINTS:
+            raise UserError("--match-distance is for points, and this dataset has boxes.")
 
 
-def _outside(regions: np.ndarray, xy: np.ndarray) -> np.ndarray:
-    outside = np.ones(len(xy), bool)
-    for region in regions:
-        outside &= ~((region[:2] <= xy) & (xy < region[2:])).all(1)
-    return outside
+def spacings(record: Record) -> np.ndarray:
+    """(N,): from each label to the nearest other one, in pixels. Infinite if there is none."""
+    from scipy.spatial import KDTree  # slow to import
+
+    xy = centres(record.boxes)
+    return KDTree(np.unique(xy, axis=0)).query(xy, [2])[0][:, 0]
+
+
+def _pairs(first: np.ndarray, second: np.ndarray, reach: float) -> np.ndarray:
+    """Each i of `first` and j of `second` whose distance v is within the reach."""
+    from scipy.spatial import KDTree
+
+    return KDTree(first).sparse_distance_matrix(KDTree(second), reach, output_type="ndarray")
 
 
 @dataclass(frozen=True)
@@ -90,13 +98,14 @@ class Neighbours:
     """All images' detections and labels, and the pairs of them that are within the distance.
 
     Attributes:
+        excused: the detections that are near a point to ignore, and so cannot be wrong.
         row, target, gap: of each pair: its detection, its label and their distance. Pairs are in
             order of falling score, and a detection's nearest label comes first.
     """
 
     records: Sequence[Record]
-    found: Detections
-    found_image: np.ndarray
+    results: Sequence[Detections]
+    excused: np.ndarray
     row: np.ndarray
     target: np.ndarray
     gap: np.ndarray
@@ -105,73 +114,81 @@ class Neighbours:
     def among(
         cls, records: Sequence[Record], results: Sequence[Detections], distance: Distance
     ) -> Self:
-        """A box counts as its centre. Detections where nobody labelled are left out."""
-        from scipy.spatial import KDTree
+        """A box counts as its centre. Detections where nobody labelled are left out.
 
-        kept, pairs, found_start, label_start = [], [], 0, 0
-        for record, found in zip(records, results, strict=True):
-            found = replace(found, boxes=np.tile(_centres(found.boxes), 2))
-            found = found[_outside(record.regions, found.boxes[:, :2])]
-            pixel_xy = distance.pixel_xy(record)
-            ours, theirs = (KDTree(_centres(each.boxes) * pixel_xy) for each in (found, record))
-            near = ours.sparse_distance_matrix(theirs, distance.value, output_type="ndarray")
-            kept.append(found)
-            pairs.append((near["i"] + found_start, near["j"] + label_start, near["v"]))
-            found_start, label_start = found_start + len(found), label_start + len(record.labels)
-        found = Detections.joined(kept)
-        row, target, gap = map(np.concatenate, zip(*pairs, strict=True))
-        order = np.lexsort((gap, row, -found.scores[row]))
-        images = np.repeat(np.arange(len(kept)), list(map(len, kept)))
-        return cls(records, found, images, row[order], target[order], gap[order])
+        Pairs reach across the edges between the blocks of one raster.
+        """
+        results = list(map(_on_labelled_ground, records, results))
+        firsts: dict[object, int] = {}
+        keys = (record.image if record.window else row for row, record in enumerate(records))
+        by_image = [firsts.setdefault(key, row) for row, key in enumerate(keys)]
+        units = [distance.pixel_xy(record) for record in records]
+
+        def stacked(boxes: Sequence[np.ndarray], floors: Sequence[int]) -> np.ndarray:
+            """(N, 3). Points on different floors are out of each other's reach."""
+            parts = []
+            for record, own, unit, floor in zip(records, boxes, units, floors, strict=True):
+                xy = (centres(own.astype(float)) + (record.window or (0, 0))[:2]) * unit
+                parts.append(np.column_stack([xy, np.full(len(xy), 2 * distance.value * floor)]))
+            return np.vstack(parts)
+
+        found, by_block = [each.boxes for each in results], range(len(records))
+        labels = [record.boxes for record in records]
+        to_ignore = [record.regions[longest_side(record.regions) == 0] for record in records]
+        near = _pairs(stacked(found, by_image), stacked(labels, by_image), distance.value)
+        excused = _pairs(stacked(found, by_block), stacked(to_ignore, by_block), distance.value)
+        scores = np.concatenate([each.scores for each in results])
+        near = near[np.lexsort((near["v"], near["i"], -scores[near["i"]]))]
+        return cls(records, results, excused["i"], near["i"], near["j"], near["v"])
+
+    @cached_property
+    def _found(self) -> Detections:
+        return Detections.joined(self.results)
 
     @cached_property
     def _labels(self) -> np.ndarray:
         return np.concatenate([record.labels for record in self.records])
 
     @cached_property
-    def _ignored(self) -> np.ndarray:
-        return np.concatenate([record.ignored for record in self.records])
-
-    @cached_property
     def _same_class(self) -> np.ndarray:
-        return self.found.labels[self.row] == self._labels[self.target]
-
-    @cached_property
-    def _fits(self) -> np.ndarray:
-        return self._same_class & ~self._ignored[self.target]
+        return self._found.labels[self.row] == self._labels[self.target]
 
     def diagnosis(self, classes: int) -> Diagnosis:
         """At every threshold, as many detections are right as can be matched one to one."""
-        row, target, fits = self.row, self.target, self._fits
-        counts = ~self._ignored
-        place = np.cumsum(counts) - 1  # of each label, among those that count
-        kinds, targets = np.full(len(self.found), BACKGROUND), np.full(len(self.found), -1)
-        for kind, which in ((WRONG_CLASS, counts[target] & ~fits), (DUPLICATE, fits)):
+        found, row, target, same = self._found, self.row, self.target, self._same_class
+        kinds, targets = np.full(len(found), BACKGROUND), np.full(len(found), -1)
+        for kind, which in ((WRONG_CLASS, ~same), (DUPLICATE, same)):
             rows, nearest = np.unique(row[which], return_index=True)
-            kinds[rows], targets[rows] = kind, place[target[which][nearest]]
-        right, gained = enlarging(row[fits], target[fits])
-        kinds[right], targets[right] = RIGHT, place[gained]
-        found_at = np.full(counts.sum(), -np.inf)
-        found_at[place[gained]] = self.found.scores[right]
-        counted = (self.found.labels >= 0) & (self.found.labels < classes)
-        counted[np.setdiff1d(row[self._same_class & ~fits], right)] = False
-        sizes = [len(record.labels) for record in self.records]
+            kinds[rows], targets[rows] = kind, target[which][nearest]
+        right, gained = enlarging(row[same], target[same])
+        found_at = np.full(len(self._labels), -np.inf)
+        kinds[right], targets[right], found_at[gained] = RIGHT, gained, found.scores[right]
+        counted = (found.labels >= 0) & (found.labels < classes)
+        counted[np.setdiff1d(self.excused, right)] = False
+        images = np.arange(len(self.records))
         return Diagnosis(
-            *(self.found[counted], kinds[counted], targets[counted], self.found_image[counted]),
-            boxes=np.vstack([record.boxes for record in self.records])[counts],
-            labels=self._labels[counts],
+            *(found[counted], kinds[counted], targets[counted]),
+            found_image=np.repeat(images, [len(rows) for rows in self.results])[counted],
+            boxes=np.vstack([record.boxes for record in self.records]),
+            labels=self._labels,
             found_at=found_at,
-            object_image=np.repeat(np.arange(len(sizes)), sizes)[counts],
+            object_image=np.repeat(images, [len(record.labels) for record in self.records]),
             classes=classes,
         )
 
     def errors(self, thresholds: Sequence[float]) -> np.ndarray:
         """The distances in the largest matching with the least total distance."""
-        fits = self._fits
-        found = self.found[self.row[fits]]
-        pairs = np.flatnonzero(fits)[found.scores > np.take(thresholds, found.labels)]
+        pairs = np.flatnonzero(self._same_class)
+        found = self._found[self.row[pairs]]
+        pairs = pairs[found.scores > np.take(thresholds, found.labels)]
         gaps = self.gap[pairs]
         return gaps[closest_matching(self.row[pairs], self.target[pairs], gaps)]
+
+
+def _on_labelled_ground(record: Record, found: Detections) -> Detections:
+    xy = centres(found.boxes)
+    found = replace(found, boxes=np.hstack([xy, xy]))
+    return found[~within(record.regions, xy)] if len(record.regions) else found
 
 
 def evaluate(
@@ -181,13 +198,20 @@ def evaluate(
     distance: float | str | None = None,
     thresholds: Sequence[float] | None = None,
 ) -> dict[str, Any]:
-    """With no `thresholds`, at those that these very results suggest, as suits a validation."""
+    """Shares are in percent.
+
+    Args:
+        thresholds: one for each class, or empty for every detection to count. None takes those
+            that these very results suggest, as suits a validation.
+    """
     reach = Distance.suiting(records) if distance is None else Distance.given(distance)
     near = Neighbours.among(records, results, reach)
     every = near.diagnosis(len(classes))
     if thresholds is None:
         chosen = thresholds_of(every)
         thresholds = chosen.values if chosen else [LOWEST] * len(classes)
+    stated = dict(zip(classes, map(float, thresholds), strict=False))
+    thresholds = thresholds or [-math.inf] * len(classes)
     passed = every.above(thresholds)
     tally, errors = passed.tally(len(records)), near.errors(thresholds)
     present = np.unique(every.labels).tolist()
@@ -201,7 +225,8 @@ def evaluate(
         "AP": 100 * sum(_ap(every, label) for label in present) / max(len(present), 1),
     }
     by_class = {classes[c]: float(100 * passed.tally(len(records), c).f1) for c in present}
-    return {key: float(value) for key, value in scores.items()} | {"class_F": by_class}
+    sections = {"class_F": by_class} | ({"thresholds": stated} if stated else {})
+    return {key: float(value) for key, value in scores.items()} | sections
 
 
 def _ap(every: Diagnosis, label: int) -> float:

@@ -7,6 +7,7 @@ TITLES = {
     "voc": "VOC07 protocol, 11 points",
     "points": "Points, matched one to one",
     "class_F": "F by class",
+    "thresholds": "Score thresholds",
     "classes": "AP by class",
     "small_subset": "Images that hold an object under 32×32 pixels",
     "coco": "COCO protocol",

@@ -17,6 +17,7 @@ from ..core.detections import Detections
 from ..core.records import Record
 from ..errors import UserError
 from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
+from .layers import is_layer_file
 from .layout import Findings, Layout, class_name
 from .listing import Images, split_of_file
 from .pairing import stated_size
@@ -44,7 +45,7 @@ class LabelFile:
 
 def evidence(root: Path, tree: Tree) -> list[Path]:
     if root.is_file():
-        return single_file(root, _RESULTS_NAME)
+        return [] if is_layer_file(root) else single_file(root, _RESULTS_NAME)
     files = [p for p in tree.files({".json"}, each=50) if p.name != _RESULTS_NAME]
     files = [p for p in files if not p.name.startswith(("captions_", "person_keypoints_"))]
     return [p for p in files if _USUAL_NAME.fullmatch(p.stem) or _KEYS.match(opening(p, 2**20))]

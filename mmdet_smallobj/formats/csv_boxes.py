@@ -9,9 +9,9 @@ from pathlib import Path
 
 from ..core.text import inert, printable
 from ..errors import UserError
-from .csv_table import BOX_HEADER, CORNERS, Row, read_table
+from .csv_table import BOX_HEADER, CENTRE, CORNERS, Row, read_table
 from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
-from .layout import Findings, Layout, class_name
+from .layout import NAMELESS, POINTS, Findings, Layout, class_name
 from .listing import listed_layout, split_of_file
 from .pairing import stated_size
 from .reading import Tree, opening, until_edited
@@ -24,20 +24,26 @@ _RESULTS_NAME = "detections.csv"
 def evidence(root: Path, tree: Tree) -> list[Path]:
     files = [path for path in tree.files({".csv"}) if path.name != _RESULTS_NAME]
     files = files if root.is_dir() else single_file(root, _RESULTS_NAME)
-    return [path for path in files if re.search(BOX_HEADER.encode(), opening(path, 2**12))]
+    return list(filter(_has_boxes, files))
 
 
-def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
+def _has_boxes(path: Path) -> bool:
+    return bool(re.search(BOX_HEADER.encode(), opening(path, 2**12)))
+
+
+def open_layout(
+    root: Path, tree: Tree, findings: Findings, class_column: str | None = None
+) -> Layout:
     splits: dict[str, dict[Path, list[Drawing]]] = defaultdict(dict)
     for path in evidence(root, tree):
         with findings.guard():
-            drawings = _parse(path)
+            drawings = _parse(path, class_column)
             splits[split_of_file(path, tree.root) or "default"][path] = drawings
     return listed_layout(splits, (), tree, findings)
 
 
 @until_edited
-def _parse(path: Path) -> list[Drawing]:
+def _parse(path: Path, class_column: str | None) -> list[Drawing]:
     images: dict[str, Drawing] = {}
 
     def add(row: Row) -> None:
@@ -52,7 +58,7 @@ def _parse(path: Path) -> list[Drawing]:
         if size and abs(size[0] - (x2 - x1)) + abs(size[1] - (y2 - y1)) > 3:
             drawing.size_wh = size
 
-    read_table(path, ("image", "label", *CORNERS), add)
+    read_table(path, ("image", "label", *CORNERS), add, class_column)
     boxes = [box for drawing in images.values() for box in drawing.boxes]
     if boxes and max(map(max, boxes)) <= 1:
         raise UserError(f"{path} has no coordinate above 1. Give pixels, not shares of the image.")
@@ -69,16 +75,20 @@ def _read_results(path: Path, split: Split) -> Found:
     rows: list[Rows] = [[] for _ in split.records]
     labels: dict[str, int] = {}
     others: set[str] = set()
+    corners, needed = CORNERS, ["image", "label", "score", *CORNERS]
+    if split.layout.protocol == POINTS and not _has_boxes(path):
+        corners, needed = CENTRE * 2, ["image", *CENTRE]
 
     def add(row: Row) -> None:
-        box, score = checked_box(row[name] for name in CORNERS), checked_score(row["score"])
+        box = checked_box(row[name] for name in corners)
+        score = checked_score(row.get("score", 1))
         if (index := image_of(row["image"])) is None:
             others.add(row["image"])
         else:
-            label = labels.setdefault(class_name(row["label"]), len(labels))
+            label = labels.setdefault(class_name(row.get("label", NAMELESS)), len(labels))
             rows[index].append([*box, score, label])
 
-    read_table(path, ("image", "label", "score", *CORNERS), add)
+    read_table(path, needed, add)
     if others and not any(rows):
         raise UserError(
             f"{path} is for other images than the split's, such as {min(others)}. If it is for "
@@ -107,6 +117,12 @@ def _write(results: Iterable[Result], classes: Sequence[str], category_ids: Cate
 
 FORMAT = Format(
     "csv",
-    LabelFiles("a CSV file with xmin, ymin, xmax and ymax", evidence, open_layout, rank=1),
+    LabelFiles(
+        "a CSV file with xmin, ymin, xmax and ymax",
+        evidence,
+        open_layout,
+        rank=1,
+        options=("class_column",),
+    ),
     ResultFiles(_result_evidence, _read_results, _write),
 )

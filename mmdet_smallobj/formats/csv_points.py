@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,8 +12,13 @@ import numpy as np
 from ..core.headers import IMAGE_SUFFIXES
 from ..core.records import Record
 from ..errors import UserError
+from .areas import Areas, layers_beside
+from .blocks import centred_inside, is_large
+from .coverage import check_coverage
 from .csv_table import BOX_HEADER, CENTRE, POINT_HEADER, Row, read_table
 from .format import Format, LabelFiles
+from .ground import place_of
+from .layer_roles import Roles
 from .layout import NAMELESS, POINTS, Findings, Layout, classes_of
 from .listing import listed_layout, split_of_file
 from .pairing import place, read_pairs
@@ -37,11 +43,17 @@ def _tables(root: Path, tree: Tree, each: int | None = None) -> list[Path]:
     return list(filter(has_points, files))
 
 
-def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
+def open_layout(
+    root: Path,
+    tree: Tree,
+    findings: Findings,
+    class_column: str | None = None,
+    aoi: str | None = None,
+) -> Layout:
     drawings = {}
     for path in _tables(root, tree):
         with findings.guard():
-            drawings[path] = _parse(path)
+            drawings[path] = _parse(path, class_column)
     used = Counter(name for each in drawings.values() for image in each for name in image.names)
     if any(image.name for each in drawings.values() for image in each):
         splits: dict[str, dict[Path, list[Drawing]]] = defaultdict(dict)
@@ -49,15 +61,39 @@ def open_layout(root: Path, tree: Tree, findings: Findings) -> Layout:
             splits[split_of_file(path, tree.root) or "default"][path] = images
         layout = listed_layout(splits, (), tree, findings)
     else:
-        layout = _paired_layout(list(drawings), classes_of(used) or (NAMELESS,), tree, findings)
-    return replace(layout, protocol=POINTS, nameless=layout.classes == (NAMELESS,))
+        layout = _paired_layout(drawings, classes_of(used) or (NAMELESS,), tree, findings)
+    area_layers = [*layers_beside([], tree, aoi)]
+    roles = Roles(area_layers, {"default": tree.files(IMAGE_SUFFIXES)}, tree.root)
+    areas = Areas(area_layers, roles, aoi)
+    readers = {n: partial(_in_blocks, read, areas, findings) for n, read in layout.splits.items()}
+    nameless = layout.classes == (NAMELESS,)
+    return Layout(layout.classes, readers, POINTS, nameless=nameless, on_ground=True)
+
+
+def _in_blocks(read: Callable[[], list[Record]], areas: Areas, findings: Findings) -> list[Record]:
+    """Photos stay whole, however large, so that they are held out by their flights."""
+    records = []
+    for whole in read():
+        if whole.size_wh and len(whole.labels) > 1 and centred_inside(whole).mean() < 0.5:
+            raise UserError(
+                f"Most points of {whole.image} lie outside its {whole.size_wh[0]}×"
+                f"{whole.size_wh[1]} pixels. Give x and y in pixels from its top left corner, or "
+                "save map coordinates as a GeoPackage or GeoJSON instead."
+            )
+        may_be_cut = whole.labelled and (is_large(whole) or areas.speak_of(whole))
+        if may_be_cut and whole.image and place_of(whole.image):
+            check_coverage([] if areas.speak_of(whole) or not len(whole.labels) else [whole])
+            records += areas.blocks_of(whole, findings)
+        else:
+            records.append(whole)
+    return records
 
 
 def _paired_layout(
-    tables: list[Path], classes: tuple[str, ...], tree: Tree, findings: Findings
+    tables: dict[Path, list[Drawing]], classes: tuple[str, ...], tree: Tree, findings: Findings
 ) -> Layout:
     def read(path: Path, image: Path) -> Record:
-        [drawing] = _parse(path) or [Drawing("")]
+        [drawing] = (tables[path] if path in tables else _parse(path, None)) or [Drawing("")]
         record = replace(drawing.as_record(classes, path, findings), name=composed(path.stem))
         return place(record, image, path, findings)
 
@@ -68,7 +104,7 @@ def _paired_layout(
 
 
 @until_edited
-def _parse(path: Path) -> list[Drawing]:
+def _parse(path: Path, class_column: str | None) -> list[Drawing]:
     images: dict[str, Drawing] = {}
 
     def add(row: Row) -> None:
@@ -77,7 +113,7 @@ def _parse(path: Path) -> list[Drawing]:
         if row["x"] or row["y"]:  # blanks stand for an image with no objects
             drawing.add_point(row.get("label", NAMELESS), row["x"], row["y"])
 
-    read_table(path, CENTRE, add)
+    read_table(path, CENTRE, add, class_column)
     values = np.array([box for drawing in images.values() for box in drawing.boxes])
     if not (values % 1).any():  # whole numbers count pixels, and a click is in its pixel's middle
         for drawing in images.values():
@@ -88,5 +124,12 @@ def _parse(path: Path) -> list[Drawing]:
 
 
 FORMAT = Format(
-    "points", LabelFiles("CSV files with x and y", partial(_tables, each=20), open_layout, rank=2)
+    "points",
+    LabelFiles(
+        "CSV files with x and y",
+        partial(_tables, each=20),
+        open_layout,
+        rank=2,
+        options=("class_column", "aoi"),
+    ),
 )

@@ -1,7 +1,7 @@
 """Recognises a dataset's format, and reads its splits."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from os.path import commonpath
@@ -12,7 +12,10 @@ import numpy as np
 from ..core.records import Record
 from ..errors import UserError
 from . import splits
-from .hold_out import hold_out, hold_out_by_name
+from .blocks import image_name, is_large
+from .ground import place_of
+from .ground_hold_out import hold_out_ground
+from .hold_out import Parts, hold_out, hold_out_by_name
 from .layout import Findings, Layout, find_class
 from .reading import Tree
 from .table import LABEL_FILES
@@ -59,6 +62,8 @@ class Dataset:
         """A split by its name or role, with labels that count through `classes` if given."""
         names = splits.splits_in(split, list(self.layout.splits), self.root)
         records = _named_apart([r for each in names for r in self.layout.splits[each]()])
+        if self.layout.on_ground and len(names) > 1:  # one image may be in several lists
+            records = list({record.name: record for record in records}.values())
         if not records:
             raise UserError(f"The {splits.whole_split(split)} split of {self.root} has no images.")
         records = self.part(split, records)
@@ -74,12 +79,20 @@ class Dataset:
         """Those of a whole split's records that `split`, such as `train:kept`, names."""
         if split == splits.whole_split(split):
             return records
-        rule = hold_out_by_name if split.endswith(splits.BY_NAME) else hold_out
+        rule = self._hold_out_rule(split, records)
         kept, held, unit = rule(records)
         if not splits.is_held_out(split):
             return kept
         self.findings.note(f"images held out of training, as {unit}", held[0].name, len(held))
         return held
+
+    def _hold_out_rule(self, split: str, records: list[Record]) -> Callable[[list[Record]], Parts]:
+        if split.endswith(splits.BY_NAME):
+            return hold_out_by_name
+        images = {record.image for record in records}
+        is_one_large = len(records) == 1 and is_large(records[0])
+        on_ground = self.layout.on_ground and all(image and place_of(image) for image in images)
+        return hold_out_ground if on_ground or (is_one_large and all(images)) else hold_out
 
     def _without_ignored(self, records: list[Record]) -> list[Record]:
         """The objects of ignored classes become regions."""
@@ -122,15 +135,15 @@ def _hint(name: str, classes: Sequence[str]) -> str:
 
 def _named_apart(records: list[Record]) -> list[Record]:
     """Images that share a stem, in different folders, get those folders in their names."""
-    counts = Counter(record.name for record in records)
-    clashing = [record.image for record in records if counts[record.name] > 1 and record.image]
-    top = commonpath([image.absolute().parent for image in clashing]) if clashing else ""
-    return [
-        replace(record, name=record.image.absolute().relative_to(top).as_posix())
-        if counts[record.name] > 1 and record.image
-        else record
-        for record in records
-    ]
+    counts = Counter(name for name, _ in {(image_name(r), r.image) for r in records})
+    clashing = {record.image for record in records if counts[image_name(record)] > 1} - {None}
+    top = commonpath([image.absolute().parent for image in clashing if image]) if clashing else ""
+
+    def renamed(record: Record, image: Path) -> Record:
+        corner = record.name.removeprefix(image_name(record))
+        return replace(record, name=image.absolute().relative_to(top).as_posix() + corner)
+
+    return [renamed(r, r.image) if r.image and r.image in clashing else r for r in records]
 
 
 def open_dataset(
@@ -138,8 +151,16 @@ def open_dataset(
     data_format: str | None = None,
     findings: Findings | None = None,
     ignore_classes: Sequence[str] | None = (),
+    class_column: str | None = None,
+    aoi: str | Path | None = None,
 ) -> Dataset:
-    """Labels of `ignore_classes` are neither objects nor background: they become `regions`."""
+    """Recognise the dataset, and read as much as gives its classes and splits.
+
+    Args:
+        ignore_classes: labels that are neither objects nor background. They become `regions`.
+        class_column: the column of a layer or table that holds the class.
+        aoi: the file or layer whose polygons mark the ground that is labelled, or "all".
+    """
     root, findings = Path(root), findings or Findings()
     if not root.exists():
         raise UserError(
@@ -152,7 +173,12 @@ def open_dataset(
     tree = Tree(top.parent if root.is_file() and top.name.lower() == "annotations" else top)
     root = root.absolute() if root.is_file() else root
     data_format = _detect(root, tree, [data_format] if data_format else [*LABEL_FILES], findings)
-    layout = LABEL_FILES[data_format].open_layout(root, tree, findings)
+    options = {"class_column": class_column, "aoi": aoi}
+    options = {name: str(value) for name, value in options.items() if value is not None}
+    if spare := sorted(options.keys() - LABEL_FILES[data_format].options):
+        option = "--" + spare[0].replace("_", "-")
+        raise UserError(f"{root} has labels as {data_format}, which have no use for {option}.")
+    layout = LABEL_FILES[data_format].open_layout(root, tree, findings, **options)
     if ignore_classes:
         ignored = [ignore_classes] if isinstance(ignore_classes, str) else ignore_classes
         layout = _abridged(layout, list(map(str, ignored)), root)

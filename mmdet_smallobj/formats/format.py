@@ -50,14 +50,16 @@ class LabelFiles:
         last_resort: asked if no format has evidence. It may also raise, to say what is lacking.
         download: how the folders of the format's own dataset begin. They win over conversions.
         rank: labels of a lower rank that lie beside these are read instead.
+        options: the keywords that `open_layout` takes after the root, the tree and the findings.
     """
 
     looks_like: str
     evidence: Callable[[Path, Tree], list[Path]]
-    open_layout: Callable[[Path, Tree, Findings], Layout]
+    open_layout: Callable[..., Layout]
     last_resort: Callable[[Path, Tree], bool] | None = None
     download: str | None = None
     rank: int = 0
+    options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class Parts(NamedTuple):
     unit: str  # what was held out whole, for the log
 
 
-def _draw(key: str) -> float:
+def draw_of(key: str) -> float:
     """From 0 to 1, evenly. What draws under `_SHARE` is held out."""
     return int.from_bytes(hashlib.sha256(key.encode(errors="replace")).digest()[:6]) / 2**48
 
@@ -45,7 +45,7 @@ def _parts(records: Sequence[Record], held: set[int], unit: str) -> Parts:
 
 def hold_out_by_name(records: Sequence[Record]) -> Parts:
     """About one image in five, each by its own name. Checkpoints rely on exactly this rule."""
-    draws = [_draw(_original(record.name)) for record in records]
+    draws = [draw_of(_original(record.name)) for record in records]
     if len(distinct := sorted(set(draws))) < 2:
         raise UserError("One image cannot be both trained and validated on. Add more.")
     last_held = min(max(_SHARE, distinct[0]), distinct[-2])
@@ -60,7 +60,7 @@ def hold_out(records: Sequence[Record]) -> Parts:
     Where every picture looks like the next, as from a fixed camera, likeness is disregarded.
     """
     for copies, (unit, keys, draw) in product((_near_copies(records), []), _groupings(records)):
-        if held := _choose(_groups(keys, copies), draw, records):
+        if held := choose_groups(_groups(keys, copies), draw, records):
             return _parts(records, held, unit)
     return hold_out_by_name(records)
 
@@ -75,22 +75,22 @@ def _groupings(
     paths = [record.image.absolute().parent.parts if record.image else () for record in records]
     telling = {p: [composed(f) for f in p if not SAYS_NOTHING.fullmatch(f)] for p in set(paths)}
     for depth in (1, 2):
-        yield "whole folders", ["/".join(telling[path][-depth:]) for path in paths], _draw
+        yield "whole folders", ["/".join(telling[path][-depth:]) for path in paths], draw_of
     names = [_original(composed(r.image.stem) if r.image else r.name) for r in records]
     numbers = [list(_NUMBER.finditer(name)) for name in names]
     for count in range(1, max(map(len, numbers)) + 1):
         # A name up to its first number, then up to its second. The last one counts the frames.
         pairs = zip(names, numbers, strict=True)
         starts = [name[: found[:count][-1].start()] if found else name for name, found in pairs]
-        yield "whole sequences", starts, _draw
+        yield "whole sequences", starts, draw_of
     if all(numbers):
         runs = [str(int(found[-1][0]) // _RUN) for found in numbers]
         yield f"runs of {_RUN} frames", runs, lambda run: (int(run) + 3) % 5 / 5
-    yield "single images", names, _draw
+    yield "single images", names, draw_of
 
 
 def _near_copies(records: Sequence[Record]) -> list[tuple[int, int]]:
-    places = {record.image: index for index, record in enumerate(records) if record.image}
+    places = {record: index for index, record in enumerate(records) if record.image}
     small, _ = thumbnails(list(places))
     alike = twins(small, small).items()
     return [(places[a], places[b]) for a, others in alike for b in others if a != b]
@@ -111,7 +111,7 @@ def _groups(keys: list[str], copies: list[tuple[int, int]]) -> dict[str, list[in
     return groups
 
 
-def _choose(
+def choose_groups(
     groups: dict[str, list[int]], draw: Callable[[str], float], records: Sequence[Record]
 ) -> set[int]:
     """The images to hold out, or none if these groups cannot make up a fair share."""
@@ -121,8 +121,9 @@ def _choose(
     def classes_in(images: Sequence[int]) -> Counter[int]:
         return Counter(label for i in images for label in set(records[i].labels.tolist()))
 
-    least, most = _LEAST_SHARE * len(records), _MOST_SHARE * len(records)
-    trained_on = classes_in(range(len(records)))
+    images = [index for group in groups.values() for index in group]
+    least, most = _LEAST_SHARE * len(images), _MOST_SHARE * len(images)
+    trained_on = classes_in(images)
     held: set[int] = set()
     for key in sorted(groups, key=lambda key: (draw(key), key)):
         if draw(key) >= _SHARE and len(held) >= least:

@@ -26,6 +26,7 @@ class Layout:
         trains_on_ignored: its ignored objects are hard ones, to be learnt but not scored.
             Otherwise they are crowds, to be painted over.
         nameless: the files give no class, so their one class answers to any name.
+        on_ground: its georeferenced images are read in blocks, and held out by their ground.
         unabridged: the layout as the files have it, if some of its classes are being ignored.
     """
 
@@ -36,6 +37,7 @@ class Layout:
     benchmark: tuple[str, str] | None = None
     trains_on_ignored: bool = False
     nameless: bool = False
+    on_ground: bool = False
     unabridged: "Layout | None" = None
 
     @property

@@ -3,7 +3,7 @@
 import json
 import os
 import unicodedata
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache, wraps
 from pathlib import Path
@@ -174,14 +174,14 @@ def opening(path: Path, size: int) -> bytes:
         return file.read(size).replace(b"\0", b"")
 
 
-def until_edited(parse: Callable[[Path], T]) -> Callable[[Path], T]:
-    """Parse a file once in this process, unless it changes."""
-    cached = lru_cache(2**17)(lambda path, *stamp: parse(path))
+def until_edited(parse: Callable[..., T]) -> Callable[..., T]:
+    """Parse a file, its first argument, once in this process, unless it changes."""
+    cached = lru_cache(2**17)(lambda stamp, *arguments: parse(*arguments))
 
     @wraps(parse)
-    def read(path: Path) -> T:
+    def read(path: Path, *arguments: Hashable) -> T:
         status = path.stat()
-        return cached(path, status.st_ino, status.st_size, status.st_ctime_ns)
+        return cached((status.st_ino, status.st_size, status.st_ctime_ns), path, *arguments)
 
     return read
 

@@ -9,8 +9,9 @@ import numpy as np
 from ..core.detections import Detections
 from ..core.records import Record
 from ..errors import UserError
+from .block_results import Wholes
 from .format import Found, Split
-from .layout import Findings, Layout, find_class
+from .layout import NAMELESS, Findings, Layout, find_class
 from .table import RESULT_FILES, result_files
 
 
@@ -27,9 +28,10 @@ def read_results(
     """
     if not path.exists():
         raise UserError(f"{path}: no such file or folder.")
-    split = Split(records, layout, findings or Findings())
+    wholes = Wholes(records)
+    split = Split(wholes.records, layout, findings or Findings())
     found = result_files(file_format or _detect(path, split)).read(path, split)
-    return _relabelled(found, path, split)
+    return wholes.shared_out(_relabelled(found, path, split))
 
 
 def _detect(path: Path, split: Split) -> str:
@@ -52,6 +54,8 @@ def _detect(path: Path, split: Split) -> str:
 def _relabelled(found: Found, path: Path, split: Split) -> list[Detections]:
     classes = split.layout.classes
     table = np.array([find_class(name, classes) for name in found.classes], int)
+    if len(table) == len(classes) == 1 and (split.layout.nameless or NAMELESS in found.classes):
+        table[0] = 0
     if len(table) and table.max() < 0:
         raise UserError(
             f"{path} has none of the dataset's classes ({', '.join(classes):.200}). It has "

@@ -1,17 +1,19 @@
 """Reads a whole dataset, pixels included, and goes on past whatever is wrong with it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
-from pathlib import Path
 
 from ..core.records import Record
 from ..errors import UserError
-from .dataset import Dataset, open_dataset
+from .blocks import image_name
+from .dataset import Dataset
+from .ground import Footprints
+from .imagery import describe_imagery
 from .layout import POINTS, Findings
 from .likeness import thumbnails, twins
 from .repair import repair
-from .splits import splits_in, whole_split
+from .splits import role, splits_in, whole_split
 
 
 @dataclass(frozen=True)
@@ -20,27 +22,22 @@ class Survey:
 
     data: Dataset
     splits: dict[str, list[Record]]
+    imagery: list[str]
     notes: list[str]
     duplicates: list[str]
     faults: list[str]
 
 
-def survey(
-    root: Path,
-    data_format: str | None = None,
-    ignore_classes: Sequence[str] | None = None,
-    train_split: str | None = None,
-    val_split: str | None = None,
-) -> Survey:
-    findings = Findings(tolerant=True)
-    data = open_dataset(root, data_format, findings, ignore_classes)
+def survey(data: Dataset, train_split: str | None = None, val_split: str | None = None) -> Survey:
+    """Of a dataset that was opened with tolerant findings."""
+    findings = data.findings
     splits, small, notes = {}, {}, findings.take()
     for name in data.layout.splits:
         with findings.guard():
             splits[name] = records = data.read(name)
             for record in (record for record in records if record.size_wh):
                 repair(record, findings, data.layout.protocol == POINTS)
-            small[name], errors = thumbnails([record.image for record in records if record.image])
+            small[name], errors = thumbnails([record for record in records if record.image])
             findings.faults += [text for text in map(str, errors) if text not in findings.faults]
         notes += [f"{name}: {note}" for note in findings.take()]
     if not findings.faults:  # which would only be told again in other words
@@ -49,11 +46,33 @@ def survey(
     # trainval is train and val together, on purpose.
     rivals = [pair for pair in combinations(small, 2) if not _is_union(*sorted(pair, key=len))]
     duplicates = [
-        f"{a}: {firsts[0]} and {b}: {second}"
+        f"{a}: {_shown(firsts[0])} and {b}: {_shown(second)}"
         for a, b in rivals
         for second, firsts in twins(small[a], small[b]).items()
+        if role(a) != role(b) or second.image not in (first.image for first in firsts)
     ]
-    return Survey(data, splits, notes, duplicates, findings.faults)
+    if data.layout.on_ground:
+        notes += _shared_ground(splits)
+    images = {record.image: None for records in splits.values() for record in records}
+    imagery = describe_imagery(filter(None, images))
+    # An object on a block's edge counts where its centre is.
+    splits = {n: [r.only(~r.ignored) if r.window else r for r in s] for n, s in splits.items()}
+    return Survey(data, splits, imagery, notes, duplicates, findings.faults)
+
+
+def _shared_ground(splits: dict[str, list[Record]]) -> Iterator[str]:
+    """The splits are the user's own, so this is only told."""
+    training = Footprints([r for name in splits if role(name) == "train" for r in splits[name]])
+    for name in (name for name in splits if role(name) in ("val", "test")):
+        if rows := sorted({row for row, *_ in Footprints(splits[name]).meeting(training)}):
+            yield (
+                f"{name}: images on ground that a training image shows too, which flatters the "
+                f"score: {len(rows)} (first: {_shown(splits[name][rows[0]])})"
+            )
+
+
+def _shown(record: Record) -> str:
+    return f"{record.image}{record.name.removeprefix(image_name(record))}"
 
 
 def _is_union(part: str, whole: str) -> bool:

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 
 from ..errors import UserError
-from . import coco, csv_boxes, csv_points, cvat, dota, labelme, visdrone, voc, yolo
+from . import coco, csv_boxes, csv_points, cvat, dota, gis, labelme, visdrone, voc, yolo
 from .format import CategoryIds, Pieces, ResultFiles
 from .format import Result as Result
 
-_MODULES = (visdrone, voc, coco, yolo, cvat, labelme, dota, csv_boxes, csv_points)
+_MODULES = (visdrone, voc, coco, yolo, cvat, labelme, dota, csv_boxes, csv_points, gis)
 _FORMATS = [module.FORMAT for module in _MODULES]
 _FOR_ANY_CLASSES = coco.FORMAT.name
 

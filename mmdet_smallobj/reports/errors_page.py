@@ -3,20 +3,21 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.counting import count_objects
 from ..core.detections import Detections
-from ..core.drawing import draw
-from ..core.images import read_image
 from ..core.records import Record
 from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..evaluation import summary
-from ..evaluation.diagnosis import KINDS, RIGHT, SIZE_EDGES, Diagnosis, diagnose, f1
+from ..evaluation.diagnosis import KINDS, LOOSE, RIGHT, SIZE_EDGES, Diagnosis, diagnose, f1
+from ..evaluation.points import Distance, Neighbours
+from ..formats.layout import POINTS
 from .page import Gallery, Part, write_page
+from .pictures import drawn
 from .plots import Plot, draw_lines
 from .table import Cell, Table
 
@@ -32,6 +33,60 @@ SIZE_NAMES = [f"{a}–{b}" for a, b in zip((0, *SIZE_EDGES), SIZE_EDGES, strict=
 SIZE_NAMES.append(f"{SIZE_EDGES[-1]} or more")
 
 
+class _View(NamedTuple):
+    """Errors are those of `counted` from `threshold` up. Curves take `every` detection."""
+
+    every: Diagnosis
+    counted: Diagnosis
+    threshold: float
+    lead: str
+    meanings: dict[str, str]
+    counting: list[Table]
+
+
+def _of_boxes(
+    records: Sequence[Record],
+    results: Sequence[Detections],
+    classes: Sequence[str],
+    thresholds: Thresholds | None,
+) -> _View:
+    found, counting = diagnose(records, results, len(classes)), []
+    if thresholds:
+        objects = [count_objects(each, thresholds) for each in results]
+        passed = diagnose(records, objects, len(classes))
+        counting.append(_counting(passed, len(records), classes, thresholds))
+    lead = f"{_best(found)} Errors are counted at that threshold, and at IoU 0.5."
+    return _View(found, found, found.best_f1()[0], lead, _MEANINGS, counting)
+
+
+def _of_points(
+    records: Sequence[Record],
+    results: Sequence[Detections],
+    classes: Sequence[str],
+    scores: dict[str, Any],
+    thresholds: Thresholds | None,
+) -> _View:
+    distance = Distance.used_for(scores)
+    found = Neighbours.among(records, results, distance).diagnosis(len(classes))
+    used = list(scores.get("thresholds", {}).values())
+    which = "the points above their classes' thresholds" if used else "every point in the results"
+    lead = f"Scores and errors are of {which}, matched within {distance}. {_best(found)}"
+    meanings = {kind: meaning for kind, meaning in _MEANINGS.items() if kind != KINDS[LOOSE]}
+    counting = []
+    if thresholds:
+        passed = found.above(thresholds.values)
+        counting.append(_counting(passed, len(records), classes, thresholds))
+    return _View(found, found.above(used) if used else found, -np.inf, lead, meanings, counting)
+
+
+def _best(found: Diagnosis) -> str:
+    threshold, best, precision, recall = found.best_f1()
+    return (
+        f"The score threshold with the best F1 is {threshold:.3f}: F1 {100 * best:.1f}, precision "
+        f"{100 * precision:.1f}, recall {100 * recall:.1f}."
+    )
+
+
 def write_errors_page(
     path: Path,
     title: str,
@@ -42,33 +97,37 @@ def write_errors_page(
     scores: dict[str, Any],
     thresholds: Thresholds | None = None,
 ) -> None:
-    found = diagnose(records, results, len(classes))
-    threshold, best, precision, recall = found.best_f1()
-    counts = found.counts(threshold, len(records))
-    lead = (
-        f"{len(records):,} images and {len(found.labels):,} objects. The score threshold with the "
-        f"best F1 is {threshold:.3f}: F1 {100 * best:.1f}, precision {100 * precision:.1f}, recall "
-        f"{100 * recall:.1f}. Errors are counted at that threshold, and at IoU 0.5."
-    )
+    if protocol == POINTS:
+        view = _of_points(records, results, classes, scores, thresholds)
+    else:
+        view = _of_boxes(records, results, classes, thresholds)
+    found, counted, threshold = view.every, view.counted, view.threshold
+    counts = counted.counts(threshold, len(records))
+    unit = "blocks" if any(record.window for record in records) else "images"
+    lead = f"{len(records):,} {unit} and {len(found.labels):,} objects. {view.lead}"
     headline = summary.sections(protocol, scores)[protocol]
     totals = dict(zip(KINDS, counts.sum(0).tolist(), strict=True))
-    errors = [[f"{kind}: {meaning}", totals[kind]] for kind, meaning in _MEANINGS.items()]
+    errors = [[f"{kind}: {meaning}", totals[kind]] for kind, meaning in view.meanings.items()]
     sizes = np.bincount(found.labels, minlength=len(classes))
     labels = {classes[i]: i for i in np.argsort(-sizes, kind="stable").tolist() if sizes[i]}
     parts: list[Part] = [
-        Table(summary.TITLES[protocol], ["", *headline], [["%", *headline.values()]]),
-        *([_counting(records, results, classes, thresholds)] if thresholds else []),
+        Table(
+            summary.TITLES[protocol],
+            ["", *headline],
+            [["" if protocol == POINTS else "%", *headline.values()]],
+        ),
+        *view.counting,
         Table("Errors by kind", ["Kind", "Count"], [*errors, ["right", totals["right"]]]),
-        _recall_by_size(found, threshold),
-        _curves(found, labels, threshold),
-        _by_class(found, labels, scores["classes"]),
-        _confusion(found.confusion(threshold), classes),
+        *([] if protocol == POINTS else [_recall_by_size(found, threshold)]),
+        _curves(found, labels, found.best_f1()[0]),
+        _by_class(found, labels, scores.get("classes")),
+        _confusion(counted.confusion(threshold), classes),
     ]
     wrong, pictures = counts.sum(1) - counts[:, RIGHT], []
     for index in np.argsort(-wrong, kind="stable")[:_WORST]:
-        if wrong[index] and (image := records[index].image):
+        if wrong[index] and records[index].image:
             with suppress(UserError):  # scoring needs no pixels
-                picture = draw(read_image(image), found.marked(index, threshold), KINDS)
+                picture = drawn(records[index], counted.marked(index, threshold), KINDS)
                 pictures.append((f"{records[index].name}: {wrong[index]} errors", picture))
     if pictures:
         parts.append(
@@ -78,17 +137,11 @@ def write_errors_page(
 
 
 def _counting(
-    records: Sequence[Record],
-    results: Sequence[Detections],
-    classes: Sequence[str],
-    thresholds: Thresholds,
+    objects: Diagnosis, images: int, classes: Sequence[str], thresholds: Thresholds
 ) -> Table:
-    objects = diagnose(
-        records, [count_objects(found, thresholds) for found in results], len(classes)
-    )
     rows: list[list[Cell]] = []
     for label in (None, *range(len(classes))):
-        tally = objects.tally(len(records), label)
+        tally = objects.tally(images, label)
         name = ["(all)", None] if label is None else [classes[label], thresholds.values[label]]
         shares = [tally.precision, tally.recall, tally.f1, tally.total_error, tally.median_error]
         if tally.objects.any():
@@ -96,7 +149,9 @@ def _counting(
             rows.append([*name, *totals, *(100 * float(share) for share in shares)])
     header = ["Class", "Threshold", "Objects", "Counted", "Precision", "Recall", "F1"]
     header += ["Total's error, %", "An image's median error, %"]
-    note = f"What predict gives, with one box an object. The thresholds are {thresholds.origin}."
+    note = (
+        f"What predict gives, with one detection an object. The thresholds are {thresholds.origin}."
+    )
     return Table("Counts at the model's thresholds", header, rows, note)
 
 
@@ -132,13 +187,22 @@ def _curves(found: Diagnosis, labels: dict[str, int], threshold: float) -> Plot:
     return plot
 
 
-def _by_class(found: Diagnosis, labels: dict[str, int], ap: dict[str, float]) -> Table:
+def _by_class(found: Diagnosis, labels: dict[str, int], ap: dict[str, float] | None) -> Table:
     rows: list[list[Cell]] = []
     for name, label in labels.items():
         threshold, *shares = found.best_f1(label)
         objects = int((found.labels == label).sum())
-        rows.append([name, objects, ap.get(name), threshold, *(100 * share for share in shares)])
-    header = ["Class", "Objects", "AP", "Best threshold", "F1", "Precision", "Recall"]
+        own_ap = [] if ap is None else [ap.get(name)]
+        rows.append([name, objects, *own_ap, threshold, *(100 * share for share in shares)])
+    header = [
+        "Class",
+        "Objects",
+        *["AP"] * (ap is not None),
+        "Best threshold",
+        "F1",
+        "Precision",
+        "Recall",
+    ]
     return Table("By class", header, rows, "Each class at its own best threshold.")
 
 

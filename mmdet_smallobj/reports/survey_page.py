@@ -9,36 +9,48 @@ import numpy as np
 
 from ..core.boxes import to_xywh
 from ..core.detections import Detections
-from ..core.drawing import draw
-from ..core.images import read_image
 from ..core.records import Record
 from ..core.text import printable
 from ..errors import UserError
+from ..evaluation.points import Distance, spacings
+from ..formats.layout import POINTS
 from ..formats.survey import Survey
 from ..outputs import OutputFolder
 from .page import Gallery, Lines, write_page
+from .pictures import drawn
 from .table import Cell, Table
 
 PAGE, SHEET = "report.html", "samples.jpg"
 _SAMPLES, _CELL_WH, _MOST_PRINTED = 6, np.array([1024, 720]), 20
 _USUAL_INPUT, _TOO_SMALL = 640, 4
+_SPREAD = ("10%", "Median", "90%")
 
 
-def report_survey(found: Survey, command: str | None, folder: OutputFolder) -> str:
+def report_survey(
+    found: Survey, command: str | None, folder: OutputFolder, distance: float | str | None
+) -> str:
     """Write the page and the sheet of samples. Returns the text."""
     data, classes = found.data, found.data.layout.classes
     records = [record for split in found.splits.values() for record in split]
     labels = np.concatenate([np.zeros(0, int), *(record.labels for record in records)])
-    sizes = np.vstack([np.zeros((0, 2)), *map(_sizes, records)])
     lists = [
+        Lines("Imagery", found.imagery),
         Lines("Errors, which stop training", found.faults),
         Lines("Left out or changed", found.notes),
         Lines("Images that look the same in two splits", found.duplicates),
         Lines("Class names", _on_names(classes, labels)),
         Lines("To train", [command] if command else []),
     ]
-    tables = [_counts(found), _size_table(classes, labels, sizes)]
-    lead = f"Format: {data.format}. Scored by the {data.layout.protocol} protocol."
+    if data.layout.protocol == POINTS:
+        measures = _spacing_table(classes, labels, records)
+        rule = (
+            "by default, half the labels' spacing" if distance is None else Distance.given(distance)
+        )
+        scoring = f"Points, matched one to one within a distance: {rule}."
+    else:
+        measures = _size_table(classes, labels, records)
+        scoring = f"Scored by the {data.layout.protocol} protocol."
+    tables, lead = [_counts(found), measures], f"Format: {data.format}. {scoring}"
     pictures, shown = _samples(records, classes), [part for part in lists if part.lines]
     gallery = [Gallery("Samples", pictures)] if pictures else []
     with folder.writing(PAGE) as path:
@@ -78,27 +90,41 @@ def objects_by_class(found: Survey) -> dict[str, dict[str, int]]:
 def _counts(found: Survey) -> Table:
     classes, splits = found.data.layout.classes, found.splits.values()
     counts = objects_by_class(found).values()
+    unit = "blocks" if any(record.window for split in splits for record in split) else "images"
     rows: list[list[Cell]] = [
-        ["(images)", *map(len, splits)],
-        ["(images with no objects)", *(sum(not len(r.labels) for r in split) for split in splits)],
+        [f"({unit})", *map(len, splits)],
+        [f"({unit} with no objects)", *(sum(not len(r.labels) for r in split) for split in splits)],
     ]
     rows += [[name, *(split[name] for split in counts)] for name in classes]
     return Table("Objects by class and split", ["Class", *found.splits], rows)
 
 
-def _size_table(classes: tuple[str, ...], labels: np.ndarray, sizes: np.ndarray) -> Table:
+def _size_table(classes: tuple[str, ...], labels: np.ndarray, records: list[Record]) -> Table:
+    sizes = np.vstack([np.zeros((0, 2)), *map(_sizes, records)])
     groups = [("(all)", sizes), *((name, sizes[labels == i]) for i, name in enumerate(classes))]
     rows: list[list[Cell]] = [
         [
             name,
-            *np.percentile(group[:, 0], [10, 50, 90]).round().astype(int).tolist(),
+            *_spread(group[:, 0]),
             None if np.isnan(group).any() else 100 * float((group[:, 1] < _TOO_SMALL).mean()),
         ]
         for name, group in groups
         if len(group)
     ]
-    header = ["Class", "10%", "Median", "90%", f"% under {_TOO_SMALL} at {_USUAL_INPUT}"]
+    header = ["Class", *_SPREAD, f"% under {_TOO_SMALL} at {_USUAL_INPUT}"]
     return Table("Object sizes in pixels, as the square root of the area", header, rows)
+
+
+def _spacing_table(classes: tuple[str, ...], labels: np.ndarray, records: list[Record]) -> Table:
+    gaps = np.concatenate([np.zeros(0), *map(spacings, records)])
+    labels, gaps = labels[np.isfinite(gaps)], gaps[np.isfinite(gaps)]
+    groups = [("(all)", gaps), *((name, gaps[labels == i]) for i, name in enumerate(classes))]
+    rows: list[list[Cell]] = [[name, *_spread(group)] for name, group in groups if len(group)]
+    return Table("Pixels from a point to the nearest other", ["Class", *_SPREAD], rows)
+
+
+def _spread(values: np.ndarray) -> list[int]:
+    return np.percentile(values, [10, 50, 90]).round().astype(int).tolist()
 
 
 def _on_names(classes: tuple[str, ...], labels: np.ndarray) -> list[str]:
@@ -116,7 +142,7 @@ def _samples(records: list[Record], classes: tuple[str, ...]) -> list[tuple[str,
     for record in records[:: max(len(records) // _SAMPLES, 1)][:_SAMPLES]:
         with suppress(UserError):  # it is among the errors
             objects = Detections(record.boxes, np.ones(len(record.labels)), record.labels)
-            pictures.append((record.name, draw(read_image(str(record.image)), objects, classes)))
+            pictures.append((record.name, drawn(record, objects, classes)))
     return pictures
 
 

@@ -12,6 +12,7 @@ from mmdet_smallobj.core.records import Record
 from mmdet_smallobj.evaluation import protocols
 from mmdet_smallobj.formats import visdrone
 from mmdet_smallobj.formats.dataset import open_dataset, read_split
+from mmdet_smallobj.formats.layout import Findings
 from mmdet_smallobj.formats.results import read_results
 from mmdet_smallobj.formats.splits import role
 from mmdet_smallobj.formats.survey import survey
@@ -275,7 +276,7 @@ def test_a_survey_goes_on_past_faults_and_finds_copies(yolo, splits):
     cut = yolo / "images/train/1.JPG"
     cut.write_bytes(cut.read_bytes()[:-200])
     (yolo / "labels/val/z.txt").write_text("oops")
-    found = survey(yolo)
+    found = survey(open_dataset(yolo, findings=Findings(tolerant=True)))
     assert len(found.faults) == 3
     assert all(any(n in fault for fault in found.faults) for n in ("junk", "1.JPG", "line 1"))
     (duplicate,) = found.duplicates

@@ -14,9 +14,10 @@ class _ResultFormats:
     """Their names, looked up only when needed, since the formats are slow to import."""
 
     def __iter__(self) -> Iterator[str]:
+        from ..formats.map_results import MAP_FORMATS
         from ..formats.table import RESULT_FORMATS
 
-        return iter(RESULT_FORMATS)
+        return iter(dict.fromkeys([*RESULT_FORMATS, *MAP_FORMATS]))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -38,6 +38,11 @@ class Description:
                 f"for {len(self.classes)} classes."
             )
 
+    @property
+    def gives_points(self) -> bool:
+        """Whether its boxes have no size."""
+        return isinstance(self.framing, Tiling) and self.framing.point_size is not None
+
     def with_threshold(self, score_thr: float | None) -> Self:
         """With one threshold of the user's for all classes. None keeps the model's own."""
         if score_thr is None:

@@ -1,13 +1,14 @@
 """What a detector finds in one image."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from ..errors import UserError
+from .boxes import centres
 
 if TYPE_CHECKING:
     import pandas
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from PIL import Image
 
     from .origin import Origin
+    from .place import Place
+
+_PART = 2**14  # rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +32,7 @@ class Detections:
         ids: (N,), each object's number in its video, if these come from tracking.
         classes: the model's class names, if these come from a `Detector`.
         origin: where `plot` finds the image, if these come from a `Detector`.
+        place: where the image lies on the map, if it is georeferenced.
     """
 
     boxes: np.ndarray
@@ -36,6 +41,7 @@ class Detections:
     classes: tuple[str, ...] | None = None
     origin: "Origin | None" = None
     ids: np.ndarray | None = None
+    place: "Place | None" = None
 
     def __post_init__(self) -> None:
         rows = self.scores.shape
@@ -53,7 +59,7 @@ class Detections:
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
         columns = self.boxes[rows], self.scores[rows], self.labels[rows]
         ids = None if self.ids is None else self.ids[rows]
-        return type(self)(*columns, self.classes, self.origin, ids)
+        return type(self)(*columns, self.classes, self.origin, ids, self.place)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -65,6 +71,10 @@ class Detections:
     @classmethod
     def empty(cls) -> Self:
         return cls(np.zeros((0, 4), np.float32), np.zeros(0, np.float32), np.zeros(0, int))
+
+    def parts(self) -> Iterator[Self]:
+        """At least one slice, each small enough to turn into Python's objects or into text."""
+        return (self[start : start + _PART] for start in range(0, max(len(self), 1), _PART))
 
     def best_first(self) -> Self:
         return self[np.argsort(-self.scores, kind="stable")]
@@ -86,11 +96,15 @@ class Detections:
         from .drawing import draw
         from .origin import Origin
 
-        picture = (self.origin or Origin()).picture(image)
-        return Image.fromarray(draw(picture, self, self._known_classes())[..., ::-1])
+        picture, size_wh = (self.origin or Origin()).picture(image)
+        drawn = draw(picture, self, self._known_classes(), size_wh=size_wh)
+        return Image.fromarray(drawn[..., ::-1])
 
     def to_pandas(self) -> "pandas.DataFrame":
-        """One row each, with the columns x1, y1, x2, y2, score, label, class and id."""
+        """One row each, with the columns x1, y1, x2, y2, score, label, class and id.
+
+        A georeferenced image adds each centre's map_x and map_y, and its longitude and latitude.
+        """
         import pandas
 
         table = pandas.DataFrame(self.boxes, columns=["x1", "y1", "x2", "y2"], copy=True)
@@ -99,6 +113,8 @@ class Detections:
             table["class"] = pandas.Series(self.names, dtype=str)
         if self.ids is not None:
             table["id"] = self.ids
+        if self.place is not None:
+            table = table.assign(**self.place.columns(centres(self.boxes)))
         return table
 
     def to_supervision(self) -> "supervision.Detections":

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -11,6 +12,7 @@ from .detections import Detections
 _SMALLEST_SIDE = 768
 _LARGEST_SIDE = 60_000  # JPEG ends at 65,500, and the legend needs room
 _THICKEST = 3  # a larger image has more objects, and not larger ones
+_LEAST_MARK = 4  # pixels across, of a box in a reduced picture
 _WHITE = (255, 255, 255)
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
 
@@ -25,17 +27,26 @@ def _colour(label: int) -> list[int]:
 class _Canvas:
     """A copy of an image, resized if it is tiny or vast, with a legend of counts below it.
 
-    A `steady` one's size does not depend on what was found, as a video needs.
+    A `steady` one's size does not depend on what was found, as a video needs. An image that has
+    been reduced comes with the `size_wh` that the boxes are in.
     """
 
     def __init__(
-        self, image: np.ndarray, counts: Sequence[int], classes: Sequence[str], steady: bool
+        self,
+        image: np.ndarray,
+        counts: Sequence[int],
+        classes: Sequence[str],
+        steady: bool,
+        size_wh: Any = None,
     ) -> None:
         longest = max(image.shape[:2])
         self._zoom = min(max(_SMALLEST_SIDE // longest, 1), _LARGEST_SIDE / longest)
         size = [max(round(side * self._zoom), 1) for side in image.shape[1::-1]]
         resized = image if self._zoom == 1 else cv2.resize(image, size)
         self.unit = min(max(round(max(size) / 1600), 1), _THICKEST)
+        self._is_reduced = size_wh is not None and max(size_wh) > longest
+        if self._is_reduced:
+            self._zoom *= longest / max(size_wh)
         rows = _legend(counts, classes, size[0], self.unit)
         if steady:
             rows = [*rows, np.zeros_like(rows[0])][:2]
@@ -46,20 +57,49 @@ class _Canvas:
         return np.round(coordinates * self._zoom).astype(np.int32)
 
     def outline(self, found: Detections) -> None:
-        """The best last, so that it lies on top. A tracked object has its id above it."""
-        for row, (x1, y1, x2, y2) in reversed(list(enumerate(self.pixels(found.boxes).tolist()))):
-            colour = _colour(int(found.labels[row]))
-            cv2.rectangle(self.scene, (x1, y1), (x2, y2), colour, self.unit)
-            if found.ids is not None:
-                text, corner, size = str(found.ids[row]), (x1, y1 - 2 * self.unit), 0.4 * self.unit
-                cv2.putText(self.scene, text, corner, _FONT, size, colour, self.unit, cv2.LINE_AA)
+        """The best last, so that it lies on top."""
+        for part in found[::-1].parts():
+            boxes = self.pixels(part.boxes)
+            are_points = (part.boxes[:, :2] == part.boxes[:, 2:]).all(1).tolist()
+            if self._is_reduced:
+                lacking = (_LEAST_MARK - (boxes[:, 2:] - boxes[:, :2])).clip(0) // 2
+                boxes += np.hstack([-lacking, lacking])
+            for row, box in enumerate(boxes.tolist()):
+                colour = _colour(int(part.labels[row]))
+                (self._ring if are_points[row] else self._box)(box, colour)
+                if part.ids is not None:
+                    self._write_above(box, str(part.ids[row]), colour)
+
+    def _box(self, box: list[int], colour: list[int]) -> None:
+        """In a reduced picture, a thick line would hide a small object."""
+        x1, y1, x2, y2 = box
+        most = max(min(x2 - x1, y2 - y1) // 8, 1) if self._is_reduced else self.unit
+        cv2.rectangle(self.scene, (x1, y1), (x2, y2), colour, min(self.unit, most))
+
+    def _ring(self, box: list[int], colour: list[int]) -> None:
+        """With a dark edge, so that it shows on any ground."""
+        x1, y1, x2, y2 = box
+        radius = 3 if self._is_reduced else 3 + self.unit
+        for ink, thickness in (((0, 0, 0), 3), (colour, 2)):
+            cv2.circle(self.scene, ((x1 + x2) // 2, (y1 + y2) // 2), radius, ink, thickness)
+
+    def _write_above(self, box: list[int], text: str, colour: list[int]) -> None:
+        corner, size = (box[0], box[1] - 2 * self.unit), 0.4 * self.unit
+        cv2.putText(self.scene, text, corner, _FONT, size, colour, self.unit, cv2.LINE_AA)
 
 
 def draw(
-    image: np.ndarray, found: Detections, classes: Sequence[str], steady: bool = False
+    image: np.ndarray,
+    found: Detections,
+    classes: Sequence[str],
+    steady: bool = False,
+    size_wh: Any = None,
 ) -> np.ndarray:
-    """The boxes on a copy of the image. A video's frames are `steady`: all of one size."""
-    canvas = _Canvas(image, np.bincount(found.labels).tolist(), classes, steady)
+    """The boxes on a copy of the image. A video's frames are `steady`: all of one size.
+
+    If the image has been reduced, `size_wh` is the size that it had, which the boxes are in.
+    """
+    canvas = _Canvas(image, np.bincount(found.labels).tolist(), classes, steady, size_wh)
     canvas.outline(found)
     return canvas.picture
 

@@ -1,7 +1,9 @@
 """How an image reaches a network that was trained on whole, resized images."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
+from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -14,7 +16,23 @@ from .selection import Selection
 # above 1 says how many it wants, as its `batch`.
 Network = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 MOST_CHANNELS = 4
+T = TypeVar("T")
 STRIDE = 32  # a YOLO's input is a whole number of its coarsest cells
+
+
+def batch_of(network: Network) -> int:
+    return getattr(network, "batch", 1)
+
+
+def through(
+    network: Network, inputs: Iterable[tuple[np.ndarray, T]]
+) -> Iterator[tuple[T, np.ndarray, np.ndarray]]:
+    """Each input's tag, boxes and scores, in order. Neighbours of one shape share a batch."""
+    for _, alike in groupby(inputs, lambda pair: pair[0].shape):
+        while pairs := list(islice(alike, batch_of(network))):
+            images, tags = zip(*pairs, strict=True)
+            batch = np.stack(images) if images[1:] else np.require(images[0], None, "CW")[None]
+            yield from zip(tags, *network(batch), strict=True)
 
 
 def size_wh(image: np.ndarray) -> np.ndarray:
@@ -28,8 +46,12 @@ def resize(image: np.ndarray, zoom: float | np.ndarray) -> np.ndarray:
     """
     if np.all(zoom == 1):
         return image
-    size = (size_wh(image) * zoom).astype(int).clip(1).tolist()
-    method = cv2.INTER_AREA if np.max(zoom) <= 1 else cv2.INTER_LINEAR
+    return resize_to(image, (size_wh(image) * zoom).astype(int).clip(1))
+
+
+def resize_to(image: np.ndarray, to_wh: np.ndarray) -> np.ndarray:
+    size = to_wh.tolist()
+    method = cv2.INTER_AREA if (to_wh <= size_wh(image)).all() else cv2.INTER_LINEAR
     if image.shape[2] <= MOST_CHANNELS:
         return cv2.resize(image, size, interpolation=method)
     return np.dstack([cv2.resize(part, size, interpolation=method) for part in in_fours(image)])
@@ -67,11 +89,19 @@ class Letterbox:
         return pad(fitted, spare // 2, spare - spare // 2), spare // 2, size_wh(fitted)
 
     def detect(self, image: np.ndarray, network: Network, select: Selection) -> Detections:
-        inputs, corner, fitted_wh = self.prepare(image)
-        (boxes,), (scores,) = network(inputs[None])
-        found = select(boxes, scores)
-        found = replace(found, boxes=found.boxes - np.tile(corner, 2))
-        return rescale(found, fitted_wh, size_wh(image))
+        return self.detect_each([image], network, select)[0]
+
+    def detect_each(
+        self, images: Sequence[np.ndarray], network: Network, select: Selection
+    ) -> list[Detections]:
+        inputs, corners, fitted_sizes = zip(*map(self.prepare, images), strict=True)
+        outputs = through(network, ((pixels, None) for pixels in inputs))
+        results = []
+        for row, (_, boxes, scores) in enumerate(outputs):
+            found = select(boxes, scores)
+            found = replace(found, boxes=found.boxes - np.tile(corners[row], 2))
+            results.append(rescale(found, fitted_sizes[row], size_wh(images[row])))
+        return results
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,8 @@ from PIL import ExifTags, Image
 
 from ..errors import UserError
 from . import rasters
+from .place import Place
+from .raster_file import driver_of, may_have_place, open_file
 
 RAW_SUFFIX = ".dng"  # for prediction only: labels are drawn on developed pictures
 HEIF_SUFFIXES = frozenset({".heic", ".heif"})
@@ -90,6 +92,20 @@ def image_header(path: Path) -> tuple[tuple[int, int], int]:
     except OSError as error:
         raise UserError(f"{path} cannot be read as an image. Replace or remove it.") from error
     return (size_wh[::-1] if orientation in SIDEWAYS else size_wh), orientation
+
+
+def place_of(path: Path) -> Place | None:
+    """Where the upright image lies, by its own tags or by a world file or .aux.xml beside it."""
+    try:
+        if path.suffix.lower() == RAW_SUFFIX or driver_of(path) is None:
+            return None
+    except OSError as error:
+        raise UserError(f"{path}: {error.strerror}.") from error
+    if not rasters.is_raster(path) and not may_have_place(path):
+        return None
+    with open_file(path) as file:
+        place, stored_wh = file.place(), file.dataset().shape[::-1]
+    return place and place.upright(image_header(path)[1], stored_wh)
 
 
 def image_size_wh(path: Path) -> tuple[int, int]:

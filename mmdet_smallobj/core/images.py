@@ -21,6 +21,7 @@ from .headers import (
     image_header,
     image_size_wh,
     open_picture,
+    place_of,
 )
 from .raster_image import RasterImage
 from .records import Record
@@ -47,10 +48,8 @@ def read_record(record: Record, bands: Bands = ORDINARY) -> np.ndarray:
 
 def ground_xy(path: Path) -> np.ndarray | None:
     """The metres that a pixel covers across and down, if the file is georeferenced."""
-    if not is_raster(path):
-        return None
-    with rasters.open_raster(path) as raster:
-        return raster.place.ground_xy(raster.size_wh) if raster.place else None
+    place = place_of(path)
+    return place.ground_xy(image_size_wh(path)) if place else None
 
 
 def is_raster(path: Path) -> bool:
@@ -102,12 +101,15 @@ def _read_raster(path: Path, bands: Bands, window: rasters.Window | None) -> np.
         x1, y1, x2, y2 = window if window and orientation == 1 else (0, 0, *raster.size_wh)
         check_size(path, x2 - x1, y2 - y1)
         pixels, _ = RasterImage(raster, bands).read((x1, y1, x2, y2))
-    if orientation == 1:
-        return pixels
+    return pixels if orientation == 1 else _cut(turned(pixels, orientation), window)
+
+
+def turned(pixels: np.ndarray, orientation: int) -> np.ndarray:
+    """Stored pixels, turned as their EXIF orientation says."""
     pixels = pixels.swapaxes(0, 1) if orientation in SIDEWAYS else pixels
     down = -1 if orientation in (3, 4, 7, 8) else 1
     across = -1 if orientation in (2, 3, 6, 7) else 1
-    return _cut(np.ascontiguousarray(pixels[::down, ::across]), window)
+    return np.ascontiguousarray(pixels[::down, ::across])
 
 
 def _read_heif(path: Path) -> np.ndarray | None:

@@ -9,7 +9,9 @@ import numpy as np
 
 from ..errors import UserError
 from .bands import Bands, visible
-from .images import ORDINARY, as_pixels, read_image
+from .framing import size_wh
+from .images import ORDINARY, as_pixels
+from .scene import Scene, read_scene, scene_of
 
 _MOST_HELD_BYTES = 2**26
 # So that `detector(array).plot()` works although nobody else holds the array.
@@ -18,6 +20,12 @@ _latest: deque[np.ndarray] = deque(maxlen=4)
 
 def _nothing() -> Any:
     """As a weak reference whose object has gone."""
+
+
+def _scene(image: Any, bands: Bands) -> Scene:
+    if isinstance(image, str | Path):
+        return read_scene(Path(image), bands)
+    return scene_of(as_pixels(image, bands))
 
 
 class Origin:
@@ -41,17 +49,19 @@ class Origin:
             _latest.append(pixels)
             self.point_at(pixels)
 
-    def picture(self, image: Any = None) -> np.ndarray:
-        """BGR bytes of this image, or of another: a path, an array or a PIL image."""
+    def picture(self, image: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """BGR bytes of this image or of another, reduced if it is a large raster, and its size."""
         if image is None and (pixels := self._pixels()) is not None:
-            return visible(pixels)
+            return visible(pixels), size_wh(pixels)
         if image is None:
             image = self._path or self._source()
         if image is None:
             raise UserError("These detections do not hold their image. Call `plot(image)`.")
-        if isinstance(image, str | Path):
-            return visible(read_image(image, self._bands))
-        return visible(as_pixels(image, self._bands))
+        try:
+            scene = _scene(image, self._bands)
+        except UserError:  # a thermal model's boxes may be wanted on a colour photo
+            scene = _scene(image, ORDINARY)
+        return scene.picture(), scene.size_wh
 
     def __reduce__(self) -> tuple[type, tuple[Path | None, Bands]]:
         return type(self), (self._path, self._bands)

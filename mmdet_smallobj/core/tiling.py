@@ -6,56 +6,41 @@ used. Its object is whole in the next tile or, if it is large, in an overview at
 scale, which is tiled in the same way.
 """
 
-import math
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, zip_longest
 
 import numpy as np
+from tqdm import tqdm
 
 from ..errors import UserError
+from .ahead import ahead
 from .boxes import centres, longest_side
 from .detections import Detections
-from .framing import STRIDE, Network, rescale, resize, size_wh
-from .images import PADDING_GREY
+from .framing import STRIDE, Network, batch_of, rescale, through
+from .nodata import on_valid
+from .pyramid import Cut, cuts, in_whole_blocks, overview_wh, padded
+from .scene import RasterScene, Scene, scene_of
 from .selection import Rivals, Selection, suppress
+from .text import printable
+from .tiles import SLACK, Grid, Tile, even_grid, within
 
-_EDGE = 3  # a box this near an inner edge, in pixels, counts as cut
-_SLACK = 8  # both tiles may claim a centre this near their seam, so that one surely does
-_OVERVIEW = 4  # times smaller
 _SURE = 0.75  # tiles are relied on for objects up to this share of a crop, or of the overlap
 _MOST_ZOOM = 8
 _SAME_RESOLUTION = 0.02  # a smaller difference is not worth resampling for
 _MEGAPIXEL = 2**20  # the area that gets one image's limit on detections
 
-
-class Tile(NamedTuple):
-    """Three (x1, y1, x2, y2) regions of the image. The last two are open at the image's border."""
-
-    window: np.ndarray  # what the network sees
-    uncut: np.ndarray  # where its boxes must lie
-    core: np.ndarray  # where their centres must lie
+TileKey = tuple[int, ...]  # the size of the image or overview, and the window in it
 
 
-def _side(length: int, count: int, overlap: int) -> int:
-    return math.ceil((length + (count - 1) * overlap) / count / STRIDE) * STRIDE
+@dataclass(frozen=True)
+class TileLog:
+    """Lets a stopped run go on within a raster. Tiles that are `known` skip the network."""
 
-
-def _spans(length: int, count: int, overlap: int) -> np.ndarray:
-    """(count, 3, 2): each tile's three regions along one axis."""
-    side = _side(length, count, overlap)
-    last = math.ceil(length / STRIDE) - side // STRIDE
-    starts = np.arange(count) * last // max(count - 1, 1) * STRIDE
-    seams = np.pad((starts[1:] + starts[:-1] + side) / 2, 1)
-    firsts = np.column_stack([starts, starts + _EDGE, seams[:-1] - _SLACK])
-    lasts = np.column_stack([starts + side, starts + side - _EDGE, seams[1:] + _SLACK])
-    firsts[0, 1:], lasts[-1, 1:] = -np.inf, np.inf
-    return np.stack([firsts, lasts], axis=2)
-
-
-def _within(boxes: np.ndarray, region: np.ndarray) -> np.ndarray:
-    x1, y1, x2, y2 = boxes.T
-    return (x1 >= region[0]) & (y1 >= region[1]) & (x2 <= region[2]) & (y2 <= region[3])
+    known: Mapping[TileKey, Detections] = field(default_factory=dict)
+    add: Callable[[TileKey, Detections], object] = lambda key, found: None
 
 
 @dataclass(frozen=True)
@@ -104,25 +89,25 @@ class Tiling:
             )
         return np.where(abs(factors - 1) < _SAME_RESOLUTION, 1, factors)
 
-    def tiles(self, width: int, height: int) -> list[Tile]:
-        """Of the even grids whose tiles fit in `pixels`, the one with the fewest in all."""
-        grids = []
-        for columns in range(1, width // self.overlap + 2):
-            across = _side(width, columns, self.overlap)
-            tallest = self.pixels // across // STRIDE * STRIDE
-            if tallest >= height or tallest > self.overlap:
-                more = 0 if tallest >= height else (height - tallest) / (tallest - self.overlap)
-                rows = 1 + math.ceil(more)
-                total = columns * across * rows * _side(height, rows, self.overlap)
-                grids.append((total, columns, rows))
-        _, columns, rows = min(grids)
-        xs, ys = _spans(width, columns, self.overlap), _spans(height, rows, self.overlap)
-        return [Tile(*np.stack([x, y], axis=2).reshape(3, 4)) for y in ys for x in xs]
+    def tiles(self, width: int, height: int) -> Grid:
+        return even_grid(int(width), int(height), self.overlap, self.pixels)
+
+    def grids(self, size_wh: np.ndarray) -> list[Grid]:
+        """Of an image, and of each of its overviews."""
+        grid = self.tiles(*size_wh)
+        if self.point_size is not None or (len(grid) == 1 and size_wh.max() <= self.crop):
+            return [grid]
+        return [grid, *self.grids(overview_wh(size_wh))]
 
     def prepare(self, image: np.ndarray) -> tuple[np.ndarray, ...]:
         """One input like those that `detect` gives the network."""
-        zoomed = resize(image, self.zoom)
-        return tuple(_cut(zoomed, self.tiles(*size_wh(zoomed))[:1]))
+        scene = scene_of(image)
+        view = scene.view(np.full(2, self.zoom))
+        window = next(iter(self.tiles(*view.size_wh))).window
+        with scene.opened(view) as source:
+            patch = source.read(np.minimum(window, np.tile(view.size_wh, 2)))
+        assert patch is not None
+        return (padded(patch.pixels, window[2:]),)
 
     def detect(
         self,
@@ -131,55 +116,105 @@ class Tiling:
         select: Selection,
         ground_xy: np.ndarray | None = None,
     ) -> Detections:
-        zoomed = resize(image, self.zoom * self.resampling_xy(ground_xy))
-        found = self._pyramid(zoomed, network, select)
-        if self.point_size is not None:
-            found = _as_points(found, select.iou_threshold)
-        found = rescale(found, size_wh(zoomed), size_wh(image))
-        return select.limited(found, max(size_wh(image).prod() / _MEGAPIXEL, 1))
+        return self.detect_each([scene_of(image, ground_xy)], network, select)[0]
 
-    def _pyramid(self, image: np.ndarray, network: Network, select: Selection) -> Detections:
-        tiles = self.tiles(*size_wh(image))
-        settled, contested = [], []
-        for tile, found in zip(tiles, self._each(image, tiles, network, select), strict=True):
+    def detect_each(
+        self,
+        scenes: Sequence[Scene],
+        network: Network,
+        select: Selection,
+        log: TileLog | None = None,
+    ) -> list[Detections]:
+        """The scenes' tiles take turns, so those of one size share batches. A `log` is of one."""
+        with ExitStack() as stack:
+            searches = [_Search(self, scene, select, log or TileLog()) for scene in scenes]
+            streams = [stack.enter_context(closing(s.inputs(batch_of(network)))) for s in searches]
+            in_turn = filter(None, chain.from_iterable(zip_longest(*streams)))
+            for take, boxes, scores in through(network, in_turn):
+                take(boxes, scores)
+        return [search.result() for search in searches]
+
+
+class _Search:
+    """One scene's way through its tiles, and what has been found in each."""
+
+    def __init__(self, tiling: Tiling, scene: Scene, select: Selection, log: TileLog) -> None:
+        self._tiling, self._scene, self._select, self._log = tiling, scene, select, log
+        self._view = scene.view(tiling.zoom * tiling.resampling_xy(scene.ground_xy))
+        self._grids = tiling.grids(self._view.size_wh)
+        self._found: list[dict[TileKey, tuple[Tile, Detections]]] = [{} for _ in self._grids]
+
+    def _cuts(self) -> Generator[Cut, None, None]:
+        with self._scene.opened(self._view) as source:
+            yield from cuts(source, self._grids)
+
+    def inputs(self, batch: int) -> Generator[tuple[np.ndarray, Callable[..., None]], None, None]:
+        """Each input that the network has to see, and the function that takes its output."""
+        stream = self._cuts()
+        if isinstance(self._scene, RasterScene):
+            total = sum(map(len, self._grids))
+            stream = _with_progress(ahead(stream, batch + 1), self._scene.path.name, total)
+        with closing(stream):
+            for cut in stream:
+                key = (*self._grids[cut.depth].size_wh.tolist(), *cut.tile.window.tolist())
+                if key in self._log.known:
+                    self._found[cut.depth][key] = cut.tile, self._log.known[key]
+                elif cut.inputs is not None:
+                    yield cut.inputs, partial(self._take, cut, key)
+
+    def _take(self, cut: Cut, key: TileKey, boxes: np.ndarray, scores: np.ndarray) -> None:
+        tile = cut.tile
+        corner = np.tile(tile.window[:2], 2).astype(np.float32)
+        boxes = boxes + corner
+        if len(self._grids[cut.depth]) > 1:
+            own = within(boxes, tile.uncut) & within(np.tile(centres(boxes), 2), tile.core)
+            boxes, scores = boxes[own], scores[own]
+        magnified = (self._view.extent_wh / self._scene.size_wh).prod()
+        pixels = (tile.window[2:] - tile.window[:2]).prod() / magnified
+        found = self._select(boxes, scores, max(pixels / _MEGAPIXEL, 1))
+        if cut.valid is not None:
+            may_be_a_colour = self._scene.nodata_colour is not None
+            found = found[on_valid(found.boxes - corner, cut.valid, may_be_a_colour)]
+        self._found[cut.depth][key] = tile, found
+        self._log.add(key, found)
+
+    def result(self) -> Detections:
+        found = self._merged(0)
+        if self._tiling.point_size is not None:
+            found = _as_points(found, self._select.iou_threshold)
+        found = rescale(found, self._view.extent_wh, self._scene.size_wh)
+        return self._select.limited(found, max(self._scene.size_wh.prod() / _MEGAPIXEL, 1))
+
+    def _merged(self, depth: int) -> Detections:
+        """All that the tiles of this level and of those above it have found, in its pixels."""
+        tiling, grid = self._tiling, self._grids[depth]
+        settled, contested, spares = [], [], Detections.empty()
+        for _, (tile, found) in sorted(self._found[depth].items()):
             # Only a large box, or one that reaches a seam, can come from elsewhere too.
-            inner = tile.core + np.array([1, 1, -1, -1]) * 2 * _SLACK
-            alone = _within(found.boxes, inner) & (longest_side(found.boxes) < self.overlap / 4)
+            inner = tile.core + np.array([1, 1, -1, -1]) * 2 * SLACK
+            alone = within(found.boxes, inner) & (longest_side(found.boxes) < tiling.overlap / 4)
             settled.append(found[alone])
             contested.append(found[~alone])
-        spares = contested[0][:0]
-        if self.point_size is None and (len(tiles) > 1 or size_wh(image).max() > self.crop):
-            # Without the last few rows and columns, OpenCV averages whole blocks, which is faster.
-            height, width = (side - side % _OVERVIEW or side for side in image.shape[:2])
-            small = resize(image[:height, :width], 1 / _OVERVIEW)
-            found = self._pyramid(small, network, select)
-            found = rescale(found, size_wh(small), np.array([width, height]))
-            large = longest_side(found.boxes) > _SURE * self.crop
+        self._found[depth].clear()
+        if depth + 1 < len(self._grids):
+            small_wh = self._grids[depth + 1].size_wh
+            found = rescale(self._merged(depth + 1), small_wh, in_whole_blocks(grid.size_wh))
+            large = longest_side(found.boxes) > _SURE * tiling.crop
             contested.append(found[large])
-            spares = found[~large & (longest_side(found.boxes) > _SURE * self.overlap)]
-            grown = spares.boxes + np.array([-1, -1, 1, 1]) * _SLACK
-            spares = spares[~np.any([_within(grown, tile.uncut) for tile in tiles], axis=0)]
+            spares = found[~large & (longest_side(found.boxes) > _SURE * tiling.overlap)]
+            spares = spares[~grid.has_uncut(spares.boxes + np.array([-1, -1, 1, 1]) * SLACK)]
         # Spares are coarse boxes of objects that every tile may have cut. A tile's own box wins.
         rivals = Detections.joined([spares, *contested])
         ranks = rivals.scores + (np.arange(len(rivals)) >= len(spares))
-        merged = suppress(rivals, select.iou_threshold, ranks)
+        merged = suppress(rivals, self._select.iou_threshold, ranks)
         return Detections.joined([*settled, merged]).best_first()
 
-    def _each(
-        self, image: np.ndarray, tiles: list[Tile], network: Network, select: Selection
-    ) -> Iterator[Detections]:
-        batch = getattr(network, "batch", 1)
-        groups = (tiles[start : start + batch] for start in range(0, len(tiles), batch))
-        outputs = (network(_cut(image, group)) for group in groups)
-        each = (pair for output in outputs for pair in zip(*output, strict=True))
-        for tile, (boxes, scores) in zip(tiles, each, strict=True):
-            boxes = boxes + np.tile(tile.window[:2], 2).astype(np.float32)
-            if len(tiles) > 1:
-                middles = np.tile(centres(boxes), 2)
-                own = _within(boxes, tile.uncut) & _within(middles, tile.core)
-                boxes, scores = boxes[own], scores[own]
-            pixels = (tile.window[2:] - tile.window[:2]).prod() / self.zoom**2
-            yield select(boxes, scores, max(pixels / _MEGAPIXEL, 1))
+
+def _with_progress(
+    stream: Generator[Cut, None, None], name: str, total: int
+) -> Generator[Cut, None, None]:
+    with closing(stream):
+        yield from tqdm(stream, printable(name), total, leave=False, unit="tile", disable=None)
 
 
 def _as_points(found: Detections, iou_threshold: float) -> Detections:
@@ -187,14 +222,3 @@ def _as_points(found: Detections, iou_threshold: float) -> Detections:
     rivals = Rivals.among(found.boxes)
     found = found[rivals.survivors(rivals.iou > iou_threshold, len(found))]
     return replace(found, boxes=np.tile(centres(found.boxes), 2))
-
-
-def _cut(image: np.ndarray, tiles: list[Tile]) -> np.ndarray:
-    """Tiles of one size as a batch, padded where they pass the image's edge."""
-    windows = np.array([tile.window for tile in tiles], int)
-    width, height = windows[0, 2:] - windows[0, :2]
-    batch = np.full((len(tiles), height, width, image.shape[2]), PADDING_GREY, np.uint8)
-    for inputs, (x1, y1, x2, y2) in zip(batch, windows, strict=True):
-        part = image[y1:y2, x1:x2]
-        inputs[: part.shape[0], : part.shape[1]] = part
-    return batch

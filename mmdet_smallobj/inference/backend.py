@@ -9,8 +9,10 @@ import numpy as np
 from ..core.counting import count_objects
 from ..core.description import Description
 from ..core.detections import Detections
-from ..core.framing import Network
-from ..core.tiling import Tiling
+from ..core.framing import Letterbox, Network, batch_of, rescale, size_wh
+from ..core.nodata import on_valid
+from ..core.scene import Scene, scene_of
+from ..core.tiling import TileLog, Tiling
 from ..errors import UserError
 
 
@@ -35,18 +37,38 @@ class Backend:
         description = replace(self.description, framing=framing, bands=own_bands)
         return replace(self, description=description)
 
-    def __call__(self, image: np.ndarray, ground_xy: np.ndarray | None = None) -> Detections:
-        """What the model finds in bytes of its own bands, best first.
+    @property
+    def batch(self) -> int:
+        """How many inputs the network would like at once."""
+        return batch_of(self.network)
 
-        `ground_xy` are the metres that a pixel covers, if the image is georeferenced.
-        """
-        framing = self.description.framing
+    def __call__(self, image: np.ndarray) -> Detections:
+        """What the model finds in bytes of its own bands, best first."""
+        return self.each([scene_of(image)])[0]
+
+    def each(self, scenes: Sequence[Scene], log: TileLog | None = None) -> list[Detections]:
+        """What it finds in each scene. Those of one size share the network's batches."""
+        framing, thresholds = self.description.framing, self.description.thresholds
         if isinstance(framing, Tiling):
-            guesses = framing.detect(image, self.network, self.description.selecting(), ground_xy)
+            guesses = framing.detect_each(scenes, self.network, self.description.selecting(), log)
         else:
-            guesses = self.guesses(image)
-        thresholds = self.description.thresholds
-        return guesses if thresholds.for_scoring else count_objects(guesses, thresholds)
+            guesses = self._resized(scenes)
+        return [g if thresholds.for_scoring else count_objects(g, thresholds) for g in guesses]
+
+    def _resized(self, scenes: Sequence[Scene]) -> list[Detections]:
+        """The guesses of a model that shrinks each image, and so needs only a reduced one."""
+        framing, patches = self.description.framing, [scene.reduced() for scene in scenes]
+        images = [patch.pixels for patch in patches]
+        if isinstance(framing, Letterbox):
+            guesses = framing.detect_each(images, self.network, self.description.selecting())
+        else:
+            guesses = list(map(self.guesses, images))
+        results = []
+        for scene, (pixels, valid), found in zip(scenes, patches, guesses, strict=True):
+            if valid is not None:
+                found = found[on_valid(found.boxes, valid, scene.nodata_colour is not None)]
+            results.append(rescale(found, size_wh(pixels), scene.size_wh))
+        return results
 
     def guesses(self, image: np.ndarray) -> Detections:
         """All that a test would rank above the lowest threshold. An object may have several."""

@@ -3,7 +3,7 @@
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import groupby
 from pathlib import Path
@@ -16,8 +16,10 @@ from ..core.bands import Bands, checked_numbers
 from ..core.detections import Detections
 from ..core.images import as_pixels
 from ..core.origin import Origin
+from ..core.scene import scene_of
+from ..core.tiling import TileLog
 from ..errors import UserError
-from .frames import End, Frame, read_frames, read_photo
+from .frames import End, Frame, in_batches, read_frames, read_photo
 from .lines import Line
 from .model_file import ModelFile, open_in_this_process
 from .sources import Finder, Input, is_video
@@ -37,7 +39,7 @@ class Prediction(Frame):
         tracker: with tracking, the one of this video. It has `counts()` and `crossings()`.
     """
 
-    found: Detections = field(kw_only=True)
+    found: Detections
     tracker: "Tracker | None" = None
 
 
@@ -51,7 +53,7 @@ class Detector:
             which needs no torch.
         config: its config, for a checkpoint from elsewhere or one with modules of your own.
         score_thr: one threshold for all classes, in place of the model's own.
-        device: by default a GPU, if there is one. An export runs on the CPU.
+        device: such as `cpu` or `cuda:1`. A checkpoint takes a GPU by default, if there is one.
         classes: the names of the only classes to report. Labels keep the model's numbering.
         zoom: magnifies every image by this, in place of the model's own zoom and of resampling to
             its ground resolution.
@@ -99,7 +101,7 @@ class Detector:
             source = Stream.parse(image) or Path(image)
             if is_video(source) or Path(image).is_dir():
                 raise UserError(f"{source} is not one image. Loop over `detector.predict(...)`.")
-            return self.detect_in(read_photo(source.stem, Path(image), bands))
+            return self.detect_in([read_photo(source.stem, Path(image), bands)])[0]
         pixels, origin = as_pixels(image, bands), Origin(image, bands)
         origin.hold_briefly(pixels)
         return self._reported(self.backend(pixels), origin)
@@ -108,20 +110,38 @@ class Detector:
         found = found[np.isin(found.labels, self.reported_labels)]
         return replace(found, classes=self.classes, origin=origin)
 
-    def detect_in(self, frame: Frame) -> Detections:
-        """An error names the frame's source."""
-        photo = frame.path if isinstance(frame.path, Path) and frame.frame is None else None
+    def detect_in(self, frames: Sequence[Frame], log: TileLog | None = None) -> list[Detections]:
+        """An error names the first frame's source."""
         try:
-            found = self.backend(frame.pixels, frame.ground_xy)
+            each = self.backend.each([frame.scene for frame in frames], log)
         except UserError as error:
-            raise UserError(f"{frame.path or frame.name}: {error}") from error
+            source = str(frames[0].path or frames[0].name)
+            raise UserError(error if source in str(error) else f"{source}: {error}") from error
+        return [
+            replace(self._reported(found, self._origin_of(frame)), place=frame.scene.place)
+            for frame, found in zip(frames, each, strict=True)
+        ]
+
+    def _origin_of(self, frame: Frame) -> Origin:
+        photo = frame.path if isinstance(frame.path, Path) and frame.frame is None else None
         origin = Origin(photo, self.backend.description.bands)
         if photo is None:
-            origin.point_at(frame.pixels)
-        return self._reported(found, origin)
+            origin.point_at(frame.scene.pixels())
+        return origin
+
+    def outcomes(
+        self, frames: Sequence[Frame], log: TileLog | None = None
+    ) -> list[Detections | UserError]:
+        """As `detect_in`, but a frame that is refused gives its error, and spoils no other."""
+        try:
+            return [*self.detect_in(frames, log)] if frames else []
+        except UserError as error:
+            return [self.outcomes([frame])[0] for frame in frames] if frames[1:] else [error]
 
     def check_tracking(self, sources: Iterable[Input] | None) -> None:
         """Refuse to track what cannot be tracked. None stands for sources not yet known."""
+        if self.backend.description.gives_points:
+            raise UserError("Tracking follows boxes by their overlap, and this model gives points.")
         if self.backend.description.thresholds.for_scoring:
             raise UserError(
                 "Tracking needs one box for each object, and a threshold this low gives every "
@@ -154,29 +174,33 @@ class Detector:
         if isinstance(sources, Sequence) and all(isinstance(s, str | Path) for s in sources):
             files = _found(Finder(), sources)
         bands = self.backend.description.bands
-        items = _one_by_one(sources, bands) if files is None else read_frames(files, bands)
-        predictions = self._predictions(items, on_error)
+        if files is None:
+            items = _one_by_one(sources, bands)
+        else:
+            items = read_frames(files, bands, self.backend.batch)
+        may_wait = isinstance(sources, Sequence)
+        batches = in_batches(items, lambda: self.backend.batch if may_wait else 1)
+        predictions = self._predictions(batches, on_error)
         if not track and line is None:
             return predictions
         self.check_tracking(None if files is None else files.values())
         return _tracked(predictions, self.classes, None if line is None else Line(line))
 
     def _predictions(
-        self, items: Iterator[Frame | End], on_error: Callable[[UserError], object] | None
+        self, batches: Iterator[list[Frame | End]], on_error: Callable[[UserError], object] | None
     ) -> Iterator[Prediction]:
         failures: list[UserError] = []
         report = on_error or failures.append
-        for item in items:
-            if isinstance(item, End):
-                if item.error:
-                    report(item.error)
-                continue
-            try:
-                found = self.detect_in(item)
-            except UserError as error:
-                report(error)
-            else:
-                yield Prediction(**vars(item), found=found)
+        for items in batches:
+            outcomes = iter(self.outcomes([item for item in items if isinstance(item, Frame)]))
+            for item in items:
+                if isinstance(item, End):
+                    if item.error:
+                        report(item.error)
+                elif isinstance(found := next(outcomes), UserError):
+                    report(found)
+                else:
+                    yield Prediction(item.name, item.path, item.frame, item.scene, item.time, found)
         if failures:
             raise UserError("\n".join(map(str, failures)))
 
@@ -228,6 +252,6 @@ def _one_by_one(sources: Iterable[Source], bands: Bands) -> Iterator[Frame | End
             if isinstance(source, str | Path):
                 yield from read_frames(_found(finder, [source]), bands)
             else:
-                yield Frame(str(place), None, None, as_pixels(source, bands), None)
+                yield Frame(str(place), None, None, scene_of(as_pixels(source, bands)), None)
         except UserError as error:
             yield End(str(place), error)

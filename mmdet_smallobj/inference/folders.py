@@ -8,15 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from ..core.detections import Detections
+from ..core.scene import RasterScene
+from ..core.tiling import TileLog
 from ..errors import UserError
 from ..formats.table import default_format
 from .counts import Tally
 from .detector import Detector
-from .frames import End, read_frames
+from .frames import End, Frame, in_batches, read_frames
 from .journal import Entry
 from .lines import Line
 from .run_folder import RunFolder, Settings
@@ -26,6 +29,7 @@ from .video import read_video, stated_length
 
 _LOCK = ".smallobj-lock"
 _MOST_WAITING = 3  # steps that the writer may be behind by
+_Later = Callable[[Callable[[], None]], None]
 
 
 @dataclass(frozen=True)
@@ -60,7 +64,8 @@ def predict_to_folder(
         classes=tuple(detector.reported_labels),
         zoom=detector.zoom,
         bands=detector.bands,
-        format=file_format or default_format(detector.classes),
+        format=file_format
+        or ("csv" if description.gives_points else default_format(detector.classes)),
         pictures=pictures,
         tracking=track or line is not None,
         line=line,
@@ -71,7 +76,7 @@ def predict_to_folder(
         _check_line(Line(line), files.values())
     if resume and any(isinstance(source, Stream) for source in files.values()):
         raise UserError("A stream cannot be resumed, since its frames have gone by.")
-    folder = RunFolder(out, files, detector.classes, settings, resume)
+    folder = RunFolder(out, files, detector.classes, settings, resume, description.gives_points)
     notes = [description.threshold_sentence(), *finder.take_notes()]
     if renamed := [name for name, path in files.items() if name != path.stem]:
         more = f", and {len(renamed) - 1:,} more are numbered likewise" if renamed[1:] else ""
@@ -82,7 +87,7 @@ def predict_to_folder(
         say(note)
     try:
         with _only_run_in(out), _behind(last=folder.close) as later:
-            failures = _detect_all(detector, folder, later)
+            failures = _detect_all(detector, folder, later, pictures)
     finally:
         if totals := folder.tally.table():
             print(totals.as_text(), flush=True)
@@ -111,31 +116,53 @@ def _expected_images(sources: Iterable[Input]) -> int | None:
 
 
 def _detect_all(
-    detector: Detector, folder: RunFolder, later: Callable[[Callable[[], None]], None]
+    detector: Detector, folder: RunFolder, later: _Later, pictures: bool
 ) -> list[UserError]:
-    failures = []
+    failures, backend = [], detector.backend
     known = {name: _Known(folder.journal.entries(name)) for name in folder.journal.sources}
+    total = _expected_images(folder.pending.values())
     with (
-        closing(read_frames(folder.pending, detector.backend.description.bands)) as items,
-        tqdm(
-            total=_expected_images(folder.pending.values()), unit="image", disable=None
-        ) as progress,
+        closing(read_frames(folder.pending, backend.description.bands, backend.batch)) as items,
+        tqdm(total=total, unit="image", disable=None) as progress,
     ):
-        for item in items:
-            if isinstance(item, End):
-                failures += [item.error] if item.error else []
-                known.pop(item.name, None)
-                later(partial(folder.end_source, item))
-                continue
-            stored = known[item.name].take(item.frame) if item.name in known else None
-            try:
-                found = detector.detect_in(item) if stored is None else stored
-            except UserError as error:
-                failures.append(error)
-            else:
-                later(partial(folder.add, item, found, is_new=stored is None))
-            progress.update()
+        for batch in in_batches(items, lambda: backend.batch):
+            frames = [item for item in batch if isinstance(item, Frame)]
+            stored = {f: known[f.name].take(f.frame) for f in frames if f.name in known}
+            new = [frame for frame in frames if stored.get(frame) is None]
+            log = _tile_log(new[0], folder, later) if new else None
+            outcomes = stored | dict(zip(new, detector.outcomes(new, log), strict=True))
+            for item in batch:
+                if isinstance(item, End):
+                    failures += [item.error] if item.error else []
+                    known.pop(item.name, None)
+                    later(partial(folder.end_source, item))
+                    continue
+                if isinstance(found := outcomes[item], UserError):
+                    failures.append(found)
+                elif found is not None:
+                    picture = _picture_of(item, failures) if pictures else None
+                    later(partial(folder.add, item, found, item in new, picture))
+                progress.update()
     return failures
+
+
+def _picture_of(frame: Frame, failures: list[UserError]) -> np.ndarray | None:
+    """A large raster is read again for this, in the thread where Ctrl-C can stop it."""
+    try:
+        return frame.scene.picture() if frame.frame is None else None
+    except UserError as error:  # its overviews are spoilt
+        failures.append(error)
+        return None
+
+
+def _tile_log(frame: Frame, folder: RunFolder, later: _Later) -> TileLog | None:
+    """Only a large raster takes long enough to be worth resuming within."""
+    if not isinstance(frame.scene, RasterScene):
+        return None
+    return TileLog(
+        folder.journal.tiles(frame.name),
+        lambda key, found: later(partial(folder.add_tile, frame.name, key, found)),
+    )
 
 
 class _Known:
@@ -165,7 +192,7 @@ def _only_run_in(out: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _behind(last: Callable[[], None]) -> Iterator[Callable[[Callable[[], None]], None]]:
+def _behind(last: Callable[[], None]) -> Iterator[_Later]:
     """Yield a function that queues a step for another thread, where no signal can break it off.
 
     However the block ends, the queued steps are done, unless one fails, and then `last`.

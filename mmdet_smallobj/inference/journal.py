@@ -2,20 +2,23 @@
 
 Result files are made from it, and `--resume` goes on from it. Its first line holds the run's
 settings. Each later line is about one source: which file it is, what was found in one of its
-images, how many tracks it has so far, or that it has been read to its end.
+images or in one tile of a large raster, how many tracks it has so far, or that it has been read to
+its end.
 """
 
 import base64
 import json
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..core.detections import Detections
+from ..core.place import Place
+from ..core.tiling import TileKey
 
 JOURNAL = ".smallobj-journal"
 _ROW = np.dtype([("box", "<f4", 4), ("score", "<f4"), ("label", "<i4")])
@@ -31,7 +34,7 @@ class Entry(NamedTuple):
 
 @dataclass
 class SourceRecord:
-    """`spans` are the ranges of bytes at which its lines lie."""
+    """`spans` are the ranges of bytes that hold its images' lines, and `tile_spans` its tiles'."""
 
     file: str
     stamp: list[int]
@@ -40,6 +43,8 @@ class SourceRecord:
     tracks: dict[str, int] | None = None
     crossings: dict[str, dict[str, int]] = field(default_factory=dict)
     spans: list[tuple[int, int]] = field(default_factory=list)
+    tile_spans: list[tuple[int, int]] = field(default_factory=list)
+    is_placed: bool = False
 
 
 class Journal:
@@ -73,11 +78,13 @@ class Journal:
         self._append({"name": name, "file": file, "stamp": stamp})
 
     def add_entry(self, name: str, entry: Entry) -> None:
-        found = entry.found
-        rows = np.empty(len(found), _ROW)
-        rows["box"], rows["score"], rows["label"] = found.boxes, found.scores, found.labels
-        text = base64.b64encode(rows.tobytes()).decode()
-        self._append({"name": name, "frame": entry.frame, "size": entry.size_wh, "rows": text})
+        content = {"name": name, "frame": entry.frame, "size": entry.size_wh}
+        if entry.found.place:
+            content["place"] = asdict(entry.found.place)
+        self._append(content | {"rows": _packed(entry.found)})
+
+    def add_tile(self, name: str, key: TileKey, found: Detections) -> None:
+        self._append({"name": name, "tile": key, "rows": _packed(found)})
 
     def add_tracks(
         self, name: str, counts: Mapping[str, int], crossings: Mapping[str, Mapping[str, int]]
@@ -89,17 +96,19 @@ class Journal:
 
     def entries(self, name: str) -> Iterator[Entry]:
         """Those that the source has at the time of the call, in order."""
-        return self._read(list(self.sources[name].spans)) if name in self.sources else iter(())
+        spans = list(self.sources[name].spans) if name in self.sources else []
+        return map(_entry, self._read(spans))
 
-    def _read(self, spans: list[tuple[int, int]]) -> Iterator[Entry]:
-        with self.path.open("rb") as file:
-            for start, end in spans:
+    def tiles(self, name: str) -> dict[TileKey, Detections]:
+        spans = list(self.sources[name].tile_spans) if name in self.sources else []
+        return {tuple(content["tile"]): _unpacked(content["rows"]) for content in self._read(spans)}
+
+    def _read(self, spans: list[tuple[int, int]]) -> Iterator[dict[str, Any]]:
+        for start, end in spans:
+            with self.path.open("rb") as file:
                 file.seek(start)
                 while file.tell() < end:
-                    content = json.loads(file.readline())
-                    rows = np.frombuffer(base64.b64decode(content["rows"]), _ROW)
-                    found = Detections(rows["box"], rows["score"], rows["label"].astype(int))
-                    yield Entry(content["frame"], tuple(content["size"]), found)
+                    yield json.loads(file.readline())
 
     def _append(self, content: dict[str, Any]) -> None:
         line = json.dumps(content).encode() + b"\n"
@@ -119,10 +128,33 @@ class Journal:
             source = self.sources[content["name"]]
             source.tracks, source.crossings = content["tracks"], content["crossings"]
             source.ended = False  # a video that is read again has to reach its end again
+        elif "tile" in content:
+            _extend(self.sources[content["name"]].tile_spans, start, self._length)
         else:
             source = self.sources[content["name"]]
-            source.images += 1
-            if source.spans and source.spans[-1][1] == start:
-                source.spans[-1] = source.spans[-1][0], self._length
-            else:
-                source.spans.append((start, self._length))
+            source.images, source.is_placed = source.images + 1, "place" in content
+            _extend(source.spans, start, self._length)
+
+
+def _extend(spans: list[tuple[int, int]], start: int, end: int) -> None:
+    if spans and spans[-1][1] == start:
+        start = spans.pop()[0]
+    spans.append((start, end))
+
+
+def _packed(found: Detections) -> str:
+    rows = np.empty(len(found), _ROW)
+    rows["box"], rows["score"], rows["label"] = found.boxes, found.scores, found.labels
+    return base64.b64encode(rows.tobytes()).decode()
+
+
+def _unpacked(text: str) -> Detections:
+    rows = np.frombuffer(base64.b64decode(text), _ROW)
+    return Detections(rows["box"], rows["score"], rows["label"].astype(int))
+
+
+def _entry(content: dict[str, Any]) -> Entry:
+    found = _unpacked(content.pop("rows"))
+    if place := content.get("place"):
+        found = replace(found, place=Place(place["crs"], tuple(place["transform"])))
+    return Entry(content["frame"], tuple(content["size"]), found)

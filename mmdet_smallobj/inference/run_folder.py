@@ -3,16 +3,23 @@
 import json
 import time
 from collections.abc import Container, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import cv2
+import numpy as np
 
 from ..core.detections import Detections
 from ..core.drawing import draw
+from ..core.headers import place_of
+from ..core.place import Place
+from ..core.tiling import TileKey
 from ..errors import UserError
+from ..formats import map_results
+from ..formats.map_results import GEOJSON, GEOPACKAGE, MAP_FORMATS
 from ..formats.table import ONE_FILE_AN_IMAGE, Result, result_text
 from ..outputs import OutputFolder
 from . import earlier
@@ -70,6 +77,12 @@ def _picture_name(name: str) -> str:
     return f"pictures/{name}.jpg"
 
 
+def _places(sources: Iterable[Input]) -> Iterator[tuple[Input, Place | None]]:
+    for source in sources:
+        with suppress(UserError):  # a file that cannot be read is reported when its turn comes
+            yield source, None if isinstance(source, Stream) else place_of(source)
+
+
 def _identity(source: Input) -> tuple[str, list[int]]:
     """Where it is, and a stamp that changes when it does."""
     if isinstance(source, Stream):
@@ -93,14 +106,19 @@ class RunFolder:
         classes: tuple[str, ...],
         settings: Settings,
         resume: bool,
+        as_points: bool,
     ) -> None:
         self._folder = OutputFolder(out, earlier.AUTHOR)
         self._files, self._classes, self._settings = files, classes, settings
+        self._as_points = as_points
         self.journal = Journal(out).load() if resume else Journal(out)
         if self.journal.settings is not None:
             self._check_same_run()
         self._shared_names = self._result_names([])
         self.pending = {name: path for name, path in files.items() if not self._is_done(name)}
+        if settings.format in MAP_FORMATS:
+            for source, place in _places(self.pending.values()):
+                map_results.check_placed(source, place, settings.format)
         self._folder.check_free(self._names_to_write())
         self.tally = Tally(classes, settings.classes)
         self.notes: list[str] = []
@@ -116,8 +134,11 @@ class RunFolder:
         for key, value in self._settings.stored().items():
             if self.journal.settings.get(key) != value:
                 raise UserError(f"{problem}: it differs from this one in its {key}. {cure}")
-        for name, record in self.journal.sources.items():
+        for name, record in list(self.journal.sources.items()):
             file, stamp = _identity(self._files[name]) if name in self._files else (None, None)
+            if not record.images and (file, stamp) != (record.file, record.stamp):
+                del self.journal.sources[name]  # a raster that broke off, and has been replaced
+                continue
             if file != record.file:
                 raise UserError(f"{problem}: it had {record.file} as the source {name}. {cure}")
             if stamp != record.stamp:
@@ -130,6 +151,8 @@ class RunFolder:
         return all((self._folder.path / own).exists() for own in self._own_names(name))
 
     def _result_names(self, results: list[Result]) -> list[str]:
+        if self._settings.format in MAP_FORMATS:
+            return [MAP_FORMATS[self._settings.format]]
         pieces = result_text(self._settings.format, results, self._classes)
         return list(dict.fromkeys(name for name, _ in pieces))
 
@@ -153,19 +176,39 @@ class RunFolder:
         yield from [COUNTS, *self._shared_names]
         if self._settings.line:
             yield CROSSINGS
+        if (self._folder.path / GEOPACKAGE).exists() and (
+            self._has_places() or any(place for _, place in _places(self.pending.values()))
+        ):
+            yield GEOPACKAGE
         for name, path in self.pending.items():
             yield from self._own_names(name)
             if self._settings.format in ONE_FILE_AN_IMAGE and is_video(path):
                 frames = (self._folder.path / name).glob("[0-9]" * 7 + ".*")
                 yield from (f"{name}/{frame.name}" for frame in frames)
 
-    def add(self, frame: Frame, found: Detections, is_new: bool) -> None:
-        """Write one image's files. It `is_new` unless its detections come from the journal."""
+    def _has_places(self) -> bool:
+        return any(record.is_placed for record in self.journal.sources.values())
+
+    def _begin_source(self, name: str) -> None:
         self._begin()
+        if name not in self.journal.sources:
+            self.journal.add_source(name, *_identity(self._files[name]))
+
+    def add_tile(self, name: str, key: TileKey, found: Detections) -> None:
+        """So that a run that stops within a large raster can go on from there."""
+        self._begin_source(name)
+        self.journal.add_tile(name, key, found)
+
+    def add(
+        self, frame: Frame, found: Detections, is_new: bool, picture: np.ndarray | None
+    ) -> None:
+        """Write one image's files. It `is_new` unless its detections come from the journal.
+
+        A photo's boxes are drawn on the `picture`, if there is one.
+        """
+        self._begin_source(frame.name)
         name, path = frame.name, self._files[frame.name]
         entry = Entry(frame.frame, frame.size_wh, found)
-        if name not in self.journal.sources:
-            self.journal.add_source(name, *_identity(path))
         if is_new:
             self.journal.add_entry(name, entry)
         if self._settings.format in ONE_FILE_AN_IMAGE:
@@ -173,15 +216,17 @@ class RunFolder:
         if frame.frame is not None:
             self._video = self._video or self._open_video(frame)
             self._video.add(frame, found)
-        elif self._settings.pictures:
+        elif picture is not None:
+            drawn = draw(picture, found, self._classes, size_wh=frame.size_wh)
             with self._folder.writing_one_of_many(_picture_name(name)) as partial:
-                cv2.imencode(".jpg", draw(frame.image, found, self._classes))[1].tofile(partial)
+                cv2.imencode(".jpg", drawn)[1].tofile(partial)
         if time.monotonic() >= self._next_refresh:
             self._refresh()
 
     def end_source(self, end: End) -> None:
         self._close_video()
-        if end.error is None and end.name in self.journal.sources:
+        record = self.journal.sources.get(end.name)
+        if end.error is None and record and record.images:
             self.journal.end_source(end.name)
 
     def close(self) -> None:
@@ -229,6 +274,9 @@ class RunFolder:
             self._video.refresh()
         results = _Results(self.journal, self._files)
         self._write_results([] if self._settings.format in ONE_FILE_AN_IMAGE else results)
+        if self._has_places():
+            with self._folder.writing_one_of_many(GEOPACKAGE) as partial:
+                map_results.write_geopackage(partial, results, self._classes, self._as_points)
         self.tally = Tally(self._classes, self._settings.classes)
         self._folder.write_text(COUNTS, self.tally.counts_csv(self.journal, self._files))
         if self._settings.line:
@@ -237,6 +285,11 @@ class RunFolder:
         self._next_refresh = now + max(_LEAST_PAUSE, (now - started) / _MOST_SHARE)
 
     def _write_results(self, results: Iterable[Result], skip: Container[str] = ()) -> None:
+        if self._settings.format in MAP_FORMATS:
+            if MAP_FORMATS[self._settings.format] == GEOJSON:
+                text = map_results.geojson_text(results, self._classes, self._as_points)
+                self._folder.write_text(GEOJSON, text)
+            return
         pieces = result_text(self._settings.format, results, self._classes)
         for name, own in groupby(pieces, lambda piece: piece[0]):
             if name not in skip:

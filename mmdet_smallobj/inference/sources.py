@@ -7,6 +7,7 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from ..core.headers import IMAGE_SUFFIXES, RAW_SUFFIX
+from ..core.raster_file import CRS_FILE, TIFF_SIDECARS, WORLD_FILES
 from ..errors import UserError
 from ..outputs import LEDGER, OutputFolder
 from .streams import Stream
@@ -17,7 +18,11 @@ VIDEO_SUFFIXES = frozenset(
 )
 _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {RAW_SUFFIX}
 # Labels, logs and the like. Any other file might be a picture, so leaving it out is reported.
-_NEVER_PICTURES = {".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".names", ".srt", ".db"}
+_NEVER_PICTURES = {
+    *(".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".names", ".srt", ".db"),
+    *(".geojson", ".gpkg", ".shp", ".shx", ".dbf", ".cpg"),
+    *(*WORLD_FILES, CRS_FILE, *TIFF_SIDECARS),
+}
 
 
 def is_video(source: Input) -> bool:

@@ -109,6 +109,7 @@ def test_only_a_tests_weak_guesses_are_limited(side, score, threshold, count):
         return np.hstack([corners, corners + 8])[None], np.full((1, len(corners), 1), score, "f")
 
     image, select = np.zeros((side, side, 3), np.uint8), replace(SELECT, score_thr=threshold)
+    image[::64, ::64] = 1  # a tile of one colour would be passed over
     assert len(Tiling(crop=256).detect(image, crowd, select)) == count
 
 
@@ -126,7 +127,7 @@ def test_tiles_in_batches_give_what_they_give_alone():
     batched.batch, sizes = 4, []
     boxes = [[x, x // 2, x + 20, x // 2 + 12] for x in range(10, 860, 50)]
     assert detect(boxes, (896, 608), network=batched) == boxes
-    assert sizes[:2] == [4, 2]
+    assert sizes[:2] == [4, 1]  # of six tiles, one is all black
 
 
 def test_zoom_is_undone():

@@ -22,12 +22,14 @@ CLASSES = ("car", "van", "bus")  # blue, green and red
 class Spots:
     """A spot's class is its bright channel, and its score that channel's value."""
 
+    batch = 1
+
     def __init__(self, score_thr):
         self.calls, self.before_call = 0, lambda: None
         self.description = SimpleNamespace(
             classes=CLASSES,
             bands=Bands(),
-            framing=None,
+            gives_points=False,
             thresholds=Thresholds.given(score_thr or 0.5, 3),
             threshold_sentence=lambda: "The threshold.",
         )
@@ -36,7 +38,10 @@ class Spots:
         self.description.bands = Bands().at(bands)
         return self
 
-    def __call__(self, image, ground_xy=None):
+    def each(self, scenes, log=None):
+        return [self(scene.pixels()) for scene in scenes]
+
+    def __call__(self, image):
         self.before_call()
         self.calls += 1
         rows = []

@@ -6,11 +6,13 @@ The Ultralytics row needs `pip install ultralytics`.
 import argparse
 import itertools
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import cv2
 import torch
 from mmengine import DefaultScope
+from mmengine.dataset import Compose
 from mmengine.runner import Runner
 from peers.train_ultralytics import offline_ultralytics, write_yolo
 from timing import median_ms
@@ -31,6 +33,19 @@ def ours(config: str | Path, data: Path):
     if frames := getattr(loader.dataset.pipeline.transforms[0], "frames", None):
         for index in [*range(len(frames))] * 2:  # fill the cache, then map its pages
             frames.image(index).max()
+    return loader
+
+
+def stock(data: Path, cached: bool):
+    """MMYOLO's YOLOv5 configs leave its cache of 40 images off, and its RTMDet ones turn it on."""
+    from mmyolo.datasets.transforms import Mosaic  # after `register`
+
+    loader = ours(Path(__file__).parent / "peers/stock_yolov5n.py", data)
+    steps = loader.dataset.pipeline.transforms
+    place = next(i for i, step in enumerate(steps) if isinstance(step, Mosaic))
+    steps[place].use_cached = cached
+    for index in range(steps[place].max_cached_images * cached):  # it makes no mosaic when empty
+        Compose(steps[: place + 1])(loader.dataset.get_data_info(index))
     return loader
 
 
@@ -55,12 +70,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         loaders = {
             "our mosaic, 640": ours("yolov5s_visdrone", args.data),
-            "Ultralytics' mosaic with its RAM cache, 640": theirs(args.data, Path(folder)),
-            "MMYOLO's mosaic, 640": ours(
-                Path(__file__).parent / "peers/stock_yolov5n.py", args.data
-            ),
+            "MMYOLO's mosaic, 640": stock(args.data, cached=False),
+            "MMYOLO's mosaic with its cache, 640": stock(args.data, cached=True),
             "aerial_n's crops": ours("aerial_n", args.data),
         }
+        if find_spec("ultralytics"):
+            loaders["Ultralytics' mosaic with its RAM cache, 640"] = theirs(args.data, Path(folder))
         torch.set_num_threads(1)
         cv2.setNumThreads(0)
         streams = {

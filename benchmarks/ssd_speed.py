@@ -88,7 +88,8 @@ if __name__ == "__main__":
     args = parser.parse_args()
     init_default_scope("mmdet")
     saved = checkpoint.load(args.checkpoint)
-    trained = build_model(Config(saved["inference"])).to(DEVICE).eval()
+    trained = build_model(Config(saved["inference"])).to(DEVICE)
+    trained.eval()  # mmdet's modules do not all return themselves
     trained.load_state_dict(saved["state_dict"])
     print(machine())
     inference(trained, args.data)

@@ -18,6 +18,7 @@ from ..engine.data_settings import is_ours, open_configured
 from ..formats.reading import until_edited
 from ..outputs import digest
 
+_WHAT_IS_READ = ("data_root", "data_format", "ignore_classes", "class_column", "aoi", "split")
 _file_digest = until_edited(digest)
 
 
@@ -46,7 +47,7 @@ class Fingerprinter:
 
     def split(self, dataset: dict[str, Any]) -> tuple[list[Record], str]:
         """A dataset's records, and a digest of their labels and pixels."""
-        key = str([*map(dataset.get, ("data_root", "data_format", "ignore_classes", "split"))])
+        key = str([*map(dataset.get, _WHAT_IS_READ)])
         if key not in self._splits:
             data = open_configured(dataset)
             records = data.read(dataset["split"])

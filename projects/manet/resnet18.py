@@ -17,6 +17,8 @@ model = dict(
         out_channels=(128, 256, 512, 256, 256, 256),
         level_strides=(2, 2, 1),
     ),
+    # With mmdet's larger weights, the first class loss on these features is three times chance's.
+    bbox_head=dict(init_cfg=dict(type="Normal", layer="Conv2d", std=0.001)),
 )
 
 # So short a run learns too little with the paper's SGD, or from images shrunk to a quarter.

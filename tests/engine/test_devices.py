@@ -35,7 +35,8 @@ def test_mixed_precision_follows_float32(name, dtype, scenes, tmp_path):
         return kind, json.loads((tmp_path / folder / "curves.json").read_text())["loss"][-1][1]
 
     full = train("full", "OptimWrapper")
-    mixed = train("mixed", "BFloat16OptimWrapper", amp=dtype == torch.float16)
+    wrapper = "BFloat16OptimWrapper" if dtype == torch.bfloat16 else "OptimWrapper"
+    mixed = train("mixed", wrapper, amp=True)  # which keeps a config's bfloat16
     assert (full[0], mixed[0]) == (torch.float32, dtype)
     assert mixed[1] == pytest.approx(full[1], rel=0.05)
 

@@ -4,7 +4,9 @@ import torch.nn.functional as F
 import torchvision
 
 from mmdet_smallobj.compat import mmcv_ops
+from mmdet_smallobj.models.rfpn_csma import cem
 from mmdet_smallobj.ops.deform_conv import deform_conv3x3, portable, with_mmcv
+from tests.helpers import perturb
 
 compiled = pytest.mark.skipif(not mmcv_ops.COMPILED, reason="needs a compiled mmcv")
 gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -71,3 +73,21 @@ def test_wrong_shapes_are_named():
     x, offset, weight = operands(1, 4, 4, 0.0)
     with pytest.raises(ValueError, match=r"\(1, 9, 4, 4\)"):
         deform_conv3x3(x, offset[:, :9], weight, 1)
+
+
+@compiled
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])
+@pytest.mark.parametrize("moved", [False, True], ids=["at the start", "trained"])
+def test_cem_on_mmcv_is_cem_on_the_portable_form(moved, device, monkeypatch):
+    """In float64, so that neither TF32 nor a tap that rounding moves past a pixel is blamed."""
+    module = cem.CEM(64, 32).to(device, torch.float64)
+    module.merge.bn.reset_parameters()  # or it would start by giving nothing
+    if moved:
+        perturb(module)
+    x = torch.randn(2, 64, 20, 26, device=device, dtype=torch.float64, requires_grad=True)
+    upstream, results = torch.randn_like(x[:, :32]), []
+    for operator in (portable, with_mmcv):
+        monkeypatch.setattr(cem, "deform_conv3x3", operator)
+        y = module(x)
+        results.append((y, *torch.autograd.grad(y, [x, *module.parameters()], upstream)))
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)

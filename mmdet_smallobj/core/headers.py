@@ -8,9 +8,9 @@ from threading import Lock
 from PIL import ExifTags, Image
 
 from ..errors import UserError
-from . import rasters
+from . import rasters, sidecars
 from .place import Place
-from .raster_file import driver_of, may_have_place, open_file
+from .raster_file import driver_of, open_file
 
 RAW_SUFFIX = ".dng"  # for prediction only: labels are drawn on developed pictures
 HEIF_SUFFIXES = frozenset({".heic", ".heif"})
@@ -101,7 +101,7 @@ def place_of(path: Path) -> Place | None:
             return None
     except OSError as error:
         raise UserError(f"{path}: {error.strerror}.") from error
-    if not rasters.is_raster(path) and not may_have_place(path):
+    if not rasters.is_raster(path) and not sidecars.may_place(path):
         return None
     with open_file(path) as file:
         place, stored_wh = file.place(), file.dataset().shape[::-1]

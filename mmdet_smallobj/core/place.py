@@ -30,6 +30,13 @@ def parsed_crs(wkt: str) -> Any:
     return CRS.from_wkt(wkt)
 
 
+@lru_cache
+def crs_code(wkt: str) -> str | None:
+    """Such as EPSG:32633, however the CRS is spelt."""
+    code = parsed_crs(wkt).to_authority(confidence_threshold=90)
+    return ":".join(code) if code else None
+
+
 @dataclass(frozen=True)
 class Place:
     """A coordinate reference system, and the affine step from pixels to its x and y.

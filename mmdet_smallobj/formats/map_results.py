@@ -4,7 +4,6 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..core.detections import Detections
-from ..core.place import Place, parsed_crs
+from ..core.place import Place, crs_code
 from ..core.text import printable
 from ..errors import UserError
 from .format import Result
@@ -103,12 +102,12 @@ def write_geopackage(
     """The georeferenced `results`, which are gone through once for each CRS: it gets a layer."""
     from pyogrio import raw
 
-    systems = dict.fromkeys(_system(r.found.place.crs) for r in results if r.found.place)
+    systems = list(dict.fromkeys(filter(None, map(_system, results))))
     # pyogrio would take some names for archives or URLs, and refuses those that are not UTF-8.
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder, GEOPACKAGE)
-        for system, layer in zip(systems, _layer_names(list(systems)), strict=True):
-            own = (r for r in results if r.found.place and _system(r.found.place.crs) == system)
+        for system, layer in zip(systems, _layer_names(systems), strict=True):
+            own = (result for result in results if _system(result) == system)
             for number, (geometries, *fields) in enumerate(_rows(own, classes, as_points)):
                 raw.write(
                     scratch,
@@ -124,11 +123,9 @@ def write_geopackage(
         shutil.copyfile(scratch, path)
 
 
-@lru_cache
-def _system(wkt: str) -> str:
-    """One CRS may be spelt in many ways. Where it has a code, such as EPSG:32633, that is used."""
-    code = parsed_crs(wkt).to_authority(confidence_threshold=90)
-    return ":".join(code) if code else wkt
+def _system(result: Result) -> str | None:
+    place = result.found.place
+    return place and (crs_code(place.crs) or place.crs)
 
 
 def _layer_names(systems: list[str]) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 
 from ..core.headers import IMAGE_SUFFIXES, RAW_SUFFIX
-from ..core.raster_file import CRS_FILE, TIFF_SIDECARS, WORLD_FILES
+from ..core.sidecars import SIDECAR_SUFFIXES
 from ..errors import UserError
 from ..outputs import LEDGER, OutputFolder
 from .streams import Stream
@@ -21,7 +21,7 @@ _SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES | {RAW_SUFFIX}
 _NEVER_PICTURES = {
     *(".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".names", ".srt", ".db"),
     *(".geojson", ".gpkg", ".shp", ".shx", ".dbf", ".cpg"),
-    *(*WORLD_FILES, CRS_FILE, *TIFF_SIDECARS),
+    *SIDECAR_SUFFIXES,
 }
 
 

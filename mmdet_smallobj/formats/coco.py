@@ -16,7 +16,17 @@ from ..core.boxes import to_xywh
 from ..core.detections import Detections
 from ..core.records import Record
 from ..errors import UserError
-from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
+from .format import (
+    CategoryIds,
+    Format,
+    Found,
+    LabelFiles,
+    Pieces,
+    Result,
+    ResultFiles,
+    Split,
+    parts_of,
+)
 from .layers import is_layer_file
 from .layout import Findings, Layout, class_name
 from .listing import Images, split_of_file
@@ -288,10 +298,10 @@ def _write(results: Iterable[Result], classes: Sequence[str], category_ids: Cate
 
     def annotations() -> Iterator[list[dict[str, Any]]]:
         count = 0
-        for number, result in numbered():
-            rows = enumerate(_detection_entries(result.found, ids), start=count + 1)
+        for number, found in ((n, part) for n, r in numbered() for part in r.found.parts()):
+            rows = enumerate(_detection_entries(found, ids), start=count + 1)
             yield [{"id": i, "image_id": number, **row, "iscrowd": 0} for i, row in rows]
-            count += len(result.found)
+            count += len(found)
 
     def bare(result: Result) -> list[dict[str, Any]]:
         image: dict[str, Any] = {"image_id": result.id}
@@ -306,7 +316,7 @@ def _write(results: Iterable[Result], classes: Sequence[str], category_ids: Cate
     yield _RESULTS_NAME, f', "categories": {json.dumps(categories)}, "annotations": '
     yield from _json_list(_RESULTS_NAME, annotations())
     yield _RESULTS_NAME, "}"
-    yield from _json_list(_LIST_NAME, map(bare, results))
+    yield from _json_list(_LIST_NAME, map(bare, parts_of(results)))
 
 
 def _image_entry(number: int | str, result: Result) -> dict[str, Any]:

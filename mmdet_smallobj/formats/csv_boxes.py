@@ -2,15 +2,31 @@
 
 import csv
 import io
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
+from ..core.boxes import centres
+from ..core.detections import Detections
+from ..core.place import MAP_COLUMNS, crs_code
 from ..core.text import inert, printable
 from ..errors import UserError
 from .csv_table import BOX_HEADER, CENTRE, CORNERS, Row, read_table
-from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
+from .format import (
+    CategoryIds,
+    Format,
+    Found,
+    LabelFiles,
+    Pieces,
+    Result,
+    ResultFiles,
+    Split,
+    parts_of,
+)
 from .layout import NAMELESS, POINTS, Findings, Layout, class_name
 from .listing import listed_layout, split_of_file
 from .pairing import stated_size
@@ -104,15 +120,29 @@ def _read_results(path: Path, split: Split) -> Found:
 def _write(results: Iterable[Result], classes: Sequence[str], category_ids: CategoryIds) -> Pieces:
     """With a byte-order mark, by which Excel knows UTF-8."""
     names = [inert(printable(name)) for name in classes]
-    yield _RESULTS_NAME, f"\ufeffimage_path,{','.join(CORNERS)},label,score,frame\r\n"
-    for result in results:
+    on_a_map = any(result.found.place for result in results)
+    header = ["image_path", *CORNERS, "label", "score", "frame"]
+    header += [*MAP_COLUMNS, "crs"] if on_a_map else []
+    yield _RESULTS_NAME, f"\ufeff{','.join(header)}\r\n"
+    for result in parts_of(results):
         found, image, text = result.found, inert(printable(str(result.image))), io.StringIO()
         boxes = found.boxes.astype(float).round(2).tolist()
+        places = _map_cells(found) if on_a_map else [()] * len(found)
+        rows = zip(boxes, found.labels, found.scores, places, strict=True)
         csv.writer(text).writerows(
-            [image, *box, names[label], f"{score:.6f}", result.frame]
-            for box, label, score in zip(boxes, found.labels, found.scores, strict=True)
+            [image, *box, names[label], f"{score:.6f}", result.frame, *place]
+            for box, label, score, place in rows
         )
         yield _RESULTS_NAME, text.getvalue()
+
+
+def _map_cells(found: Detections) -> list[list[str]]:
+    """Each centre's `MAP_COLUMNS` and the code of its CRS. What is not known is blank."""
+    if found.place is None:
+        return [[""] * (len(MAP_COLUMNS) + 1)] * len(found)
+    columns = found.place.columns(centres(found.boxes.astype(float)))
+    rows, code = np.column_stack([*columns.values()]).tolist(), crs_code(found.place.crs) or ""
+    return [[*("" if math.isnan(x) else f"{x:.11g}" for x in row), code] for row in rows]
 
 
 FORMAT = Format(

@@ -24,6 +24,14 @@ class Result(NamedTuple):
     frame: int | None = None
     id: int | str | None = None  # the image's own, in a COCO dataset
 
+    def parts(self) -> Iterator["Result"]:
+        """At least one, with a slice of the detections. An orthophoto may have millions."""
+        return (self._replace(found=part) for part in self.found.parts())
+
+
+def parts_of(results: Iterable[Result]) -> Iterator[Result]:
+    return (part for result in results for part in result.parts())
+
 
 class Split(NamedTuple):
     """What results are read against, and where a reader notes what it assumed."""

@@ -29,7 +29,7 @@ def write_reports(content: dict[str, Any], path: Path) -> str:
     """Write the other formats beside the results file at `path`. Returns the table as text."""
     scores = Scores(content)
     table = scores.summary()
-    learned = scores.across("Learned fusion weights", "learned", note=_LEARNED)
+    learned = scores.across("Learned fusion weights", "learned", note=_LEARNED, digits=3)
     further = [extra for extra in (scores.small_objects(), learned) if extra and extra.rows]
     sections = [f"## {extra.title}\n\n{extra.as_markdown()}" for extra in further]
     files = {

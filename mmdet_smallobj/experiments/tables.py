@@ -15,10 +15,10 @@ def _signed(value: float) -> str:
     return f"{value:+.2f}".replace("-", "−")
 
 
-def _mean_and_spread(values: list[float]) -> str | None:
+def _mean_and_spread(values: list[float], digits: int = 2) -> str | None:
     if len(values) < 2:
-        return f"{values[0]:.2f}" if values else None
-    return f"{fmean(values):.2f} ± {spread(values):.2f}"
+        return f"{values[0]:.{digits}f}" if values else None
+    return f"{fmean(values):.{digits}f} ± {spread(values):.{digits}f}"
 
 
 @dataclass(frozen=True)
@@ -137,12 +137,14 @@ class Scores:
             rows.append([*own, *compared, self._verdict(row), *self._costs(row)])
         return Table(self.content["title"], header, rows)
 
-    def across(self, title: str, part: str, prefix: str = "", note: str = "") -> Table:
+    def across(
+        self, title: str, part: str, prefix: str = "", note: str = "", digits: int = 2
+    ) -> Table:
         """A line for each key, and a column for each row that has any."""
         keys = [key for key in self.keys(part) if key.startswith(prefix)]
         rows = [row for row in self.rows if any(self.values(row, key, part) for key in keys)]
-        lines = [
-            [key.removeprefix(prefix), *(_mean_and_spread(self.values(r, key, part)) for r in rows)]
-            for key in keys
-        ]
+        lines: list[list[Cell]] = []
+        for key in keys:
+            cells = [_mean_and_spread(self.values(row, key, part), digits) for row in rows]
+            lines.append([key.removeprefix(prefix), *cells])
         return Table(title, ["", *(row["name"] for row in rows)], lines, note)

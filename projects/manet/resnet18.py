@@ -1,5 +1,5 @@
 # An overlay that shrinks every row to a ResNet-18 SSD, which a CPU can train in hours.
-epochs = 6
+epochs = 8
 
 model = dict(
     pretrained="timm/resnet18.a1_in1k",

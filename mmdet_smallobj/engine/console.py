@@ -17,6 +17,7 @@ _FOR_THE_FILE = (
 _STEP_LINE = re.compile(r"(Epoch|Iter)\(\w+\).* eta: ")
 _SECONDS_BETWEEN_LINES = 30
 _LOSS_WINDOW = 50
+_STEPS_TO_TIME = 20
 
 
 class _Bar(tqdm):
@@ -50,6 +51,13 @@ class ConsoleHook(Hook):
         done = getattr(runner.train_loop, "progress", runner.iter / runner.max_iters)
         loss = runner.message_hub.get_scalar("train/loss").mean(_LOSS_WINDOW)
         self._draw(runner, f"Epoch {runner.epoch + 1}, loss {loss:.3f}", done)
+        if runner.iter + 1 == _STEPS_TO_TIME and not getattr(runner.train_loop, "time_limit", None):
+            seconds = runner.message_hub.get_scalar("train/time").mean(_STEPS_TO_TIME // 2)
+            length = tqdm.format_interval(seconds * runner.max_iters)
+            runner.logger.info(
+                f"The run has {runner.max_iters:,} steps, which will take about {length} "
+                "without validation."
+            )
 
     def after_val_iter(self, runner: Any, batch_idx: int, **unused: Any) -> None:
         self._draw(runner, "Validating", (batch_idx + 1) / len(runner.val_dataloader))

@@ -70,13 +70,11 @@ def to_data(cfg: Config, timed: bool = False) -> str | None:
         return None  # which the dataset reports
     step, points = crop_step(cfg), data.layout.protocol == POINTS
     tiling = cfg.model.get("tiling") if step else None
+    if points and tiling is None:
+        raise UserError("Points need a model that trains on crops. Use aerial_n, or crops=True.")
     if numbers is not None or "bands" not in dataset:
         _set_bands(cfg, measure.bands_of(records, numbers, 3 if tiling is None else None))
     if step is None or tiling is None:
-        if points:
-            raise UserError(
-                "Points need a model that trains on crops. Use aerial_n, or crops=True."
-            )
         return _sentence(cfg, ())
     if "resolution" not in tiling and (resolution := measure.resolution_of(records)):
         tiling.resolution = resolution

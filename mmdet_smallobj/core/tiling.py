@@ -29,6 +29,7 @@ from .tiles import SLACK, Grid, Tile, even_grid, within
 
 _SURE = 0.75  # tiles are relied on for objects up to this share of a crop, or of the overlap
 _MOST_ZOOM = 8
+_SAME_POINT = 0.25  # the IoU of two points' boxes when they are 0.6 of a side apart
 _SAME_RESOLUTION = 0.02  # a smaller difference is not worth resampling for
 _MEGAPIXEL = 2**20  # the area that gets one image's limit on detections
 
@@ -181,7 +182,7 @@ class _Search:
     def result(self) -> Detections:
         found = self._merged(0)
         if self._tiling.point_size is not None:
-            found = _as_points(found, self._select.iou_threshold)
+            found = _as_points(found)
         found = rescale(found, self._view.extent_wh, self._scene.size_wh)
         return self._select.limited(found, max(self._scene.size_wh.prod() / _MEGAPIXEL, 1))
 
@@ -217,8 +218,8 @@ def _with_progress(
         yield from tqdm(stream, printable(name), total, leave=False, unit="tile", disable=None)
 
 
-def _as_points(found: Detections, iou_threshold: float) -> Detections:
+def _as_points(found: Detections) -> Detections:
     """The boxes' centres, with one class at each place. The best is first, before and after."""
     rivals = Rivals.among(found.boxes)
-    found = found[rivals.survivors(rivals.iou > iou_threshold, len(found))]
+    found = found[rivals.survivors(rivals.iou > _SAME_POINT, len(found))]
     return replace(found, boxes=np.tile(centres(found.boxes), 2))

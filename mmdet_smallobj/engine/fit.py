@@ -17,6 +17,7 @@ from ..core.config_tree import kind, leaves, nodes
 from ..core.tiling import Tiling
 from ..errors import UserError
 from ..formats.layout import POINTS
+from ..models.family import family_in
 from . import checkpoint, fit_rules, measure
 from .crop_settings import crop_step
 from .data_settings import datasets_of, is_ours, open_configured
@@ -31,6 +32,7 @@ _STATED_BY = {
     "epochs": ("epochs", "train_cfg.max_epochs"),
 }
 _IN_THE_STEP = {"zoom": "zoom", "crop": "size", "turns": "turns"}
+_CROPS_FOR_POINTS = {"mosaic": 0, "background": 0.5}  # a cut object has no box to tell it by
 _COLOUR_STEPS = {"FastHSV", "YOLOv5HSVRandomAug", "YOLOXHSVRandomAug", "PhotoMetricDistortion"}
 
 
@@ -84,6 +86,7 @@ def to_data(cfg: Config, timed: bool = False) -> str | None:
     zoom = tiling.get("zoom", Tiling.zoom)
     if points:
         tiling.setdefault("point_size", fit_rules.point_size_for(sizes, zoom))
+        _set_points(cfg)
     if "crop" in names:
         tiling.crop = step["size"] = fit_rules.crop_for(sizes, zoom, step["size"])
     if "turns" in names:
@@ -99,6 +102,12 @@ def to_data(cfg: Config, timed: bool = False) -> str | None:
             sampler.repeats = repeats
         _set_epochs(cfg, max(round(epochs * repeats / sampler.get("repeats", 1)), 1))
     return _sentence(cfg, [name for name in names if not (timed and name == "epochs")])
+
+
+def _set_points(cfg: Config) -> None:
+    family_in(cfg).set_points(cfg.model)
+    if step := crop_step(cfg):
+        step.update(_CROPS_FOR_POINTS | step)
 
 
 def _set_epochs(cfg: Config, epochs: int) -> None:
@@ -172,6 +181,8 @@ def to_checkpoint(cfg: Config, loaded: dict[str, Any]) -> None:
             cfg.model.tiling[name] = stored.get(name, getattr(Tiling, name))
     for name in stored.keys() & {"resolution", "point_size"}:
         cfg.model.tiling.setdefault(name, stored[name])
+    if "point_size" in stored:
+        _set_points(cfg)
     run = {k: v for k, v in loaded.get("meta", {}).get("fit", {}).items() if k in names}
     if run and (step := crop_step(cfg)):
         step.update({_IN_THE_STEP[name]: run[name] for name in run.keys() & _IN_THE_STEP})

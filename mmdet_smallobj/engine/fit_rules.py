@@ -10,7 +10,7 @@ from .measure import Sizes
 _USUAL_SIDE, _SMALL_SIDE = 40, 20  # what the median object and the tenth percentile become
 _LEAST_ZOOM, _MOST_ZOOM = 0.125, 1.4  # the second doubles the arithmetic of a frame
 _POINT_SPACING, _MOST_POINT_ZOOM = 24, 2.0
-_POINT_SIZES = (16, 64)
+_POINT_SIZES = (16, 48)
 _PASSES = 100  # over the pixels, in a run whose length nobody has set
 _LEAST_CROPS, _MOST_CROPS_ON_CPU, _MOST_CROPS_ON_GPU = 24_000, 150_000, 6_000_000
 _LEAST_CROPS_AN_EPOCH, _LEAST_EPOCHS = 1200, 5

@@ -50,6 +50,9 @@ class Family:
     def set_input_size(self, model: Any, size: int, ratio: float) -> None:
         """Change a model's config for inputs of `size`, which is `ratio` times what it had."""
 
+    def set_points(self, model: Any) -> None:
+        """Change a model's config for labels that are points, each with a square around it."""
+
     def carried_classes(self, old: Sequence[str], new: Sequence[str]) -> list[str]:
         """The classes whose rows are kept when weights for `old` are fine-tuned on `new`."""
         return [name for name in new if name in old]

@@ -15,14 +15,14 @@ _IOU_WEIGHT = 3.0
 
 
 def nearby_cells(
-    centres: Tensor, shapes_hw: Sequence[Sequence[int]], strides: Sequence[int]
+    centres: Tensor, shapes_hw: Sequence[Sequence[int]], strides: Sequence[int], reach: int = 1
 ) -> tuple[Tensor, Tensor]:
-    """The 3×3 cells around each of (G, 2) points, on every level.
+    """The cells up to `reach` from that of each of (G, 2) points, on every level.
 
     Returns:
         (G, K) indices into N, and (G, K) distances in cells, which are infinite off the map.
     """
-    steps = torch.arange(-1, 2, dtype=centres.dtype, device=centres.device)
+    steps = torch.arange(-reach, reach + 1, dtype=centres.dtype, device=centres.device)
     around = torch.cartesian_prod(steps, steps)
     indices, distances, first = [], [], 0
     for (height, width), stride in zip(shapes_hw, strides, strict=True):

@@ -90,7 +90,12 @@ class AerialHead(YOLOv5Head):
         scores = flatten_levels(logits, self.num_classes).float()
         raw = flatten_levels(offsets, 4).float().clamp(max=10)  # its exponential stays finite
         boxes = self.bbox_coder.decode(points[:, :2], raw, points[:, 2])
+        return self.losses(scores, boxes, truth, shapes, points[:, 2])
 
+    def losses(
+        self, scores: Tensor, boxes: Tensor, truth: Tensor, shapes: Sequence[Any], strides: Tensor
+    ) -> dict[str, Tensor]:
+        """From (B, N, C) logits, (B, N, 4) boxes, the levels' shapes and each cell's stride."""
         near = nearby_cells((truth[:, 2:4] + truth[:, 4:]) / 2, shapes, self.featmap_strides)
         cells, objects, ious = assign_nearby(scores, boxes, truth, *near)
         scores = scores.flatten(0, 1)

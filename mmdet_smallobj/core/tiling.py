@@ -182,7 +182,7 @@ class _Search:
     def result(self) -> Detections:
         found = self._merged(0)
         if self._tiling.point_size is not None:
-            found = _as_points(found)
+            found = _as_points(found, self._view.extent_wh)
         found = rescale(found, self._view.extent_wh, self._scene.size_wh)
         return self._select.limited(found, max(self._scene.size_wh.prod() / _MEGAPIXEL, 1))
 
@@ -218,8 +218,10 @@ def _with_progress(
         yield from tqdm(stream, printable(name), total, leave=False, unit="tile", disable=None)
 
 
-def _as_points(found: Detections) -> Detections:
+def _as_points(found: Detections, size_wh: np.ndarray) -> Detections:
     """The boxes' centres, with one class at each place. The best is first, before and after."""
+    image = np.append((-SLACK / 2,) * 2, size_wh + SLACK / 2)
+    found = found[within(np.tile(centres(found.boxes), 2), image)]  # and not in the padding
     rivals = Rivals.among(found.boxes)
     found = found[rivals.survivors(rivals.iou > _SAME_POINT, len(found))]
     return replace(found, boxes=np.tile(centres(found.boxes), 2))

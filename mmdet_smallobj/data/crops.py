@@ -10,6 +10,7 @@ from mmengine.logging import print_log
 from mmengine.registry import TRANSFORMS
 
 from ..core.bands import Bands
+from ..core.framing import STRIDE
 from ..core.images import ORDINARY, ground_xy
 from ..core.records import Record
 from ..core.tiling import Tiling
@@ -122,7 +123,10 @@ class ObjectCrops(Collage):
             zoom = min(zoom, (cell_wh / (box[2:] - box[:2]).clip(1e-6)).min())
         # Anywhere that shows the whole box, then back inside the frame, so no pixel is padding.
         corner = zoom * box[:2] - np.random.random(2) * (cell_wh - zoom * (box[2:] - box[:2]))
-        corner = corner.clip(0, np.maximum(zoom * frames.sizes_wh[index] - cell_wh, 0))
+        last = zoom * frames.sizes_wh[index] - cell_wh
+        if self.point_size is not None:  # with no mosaic, only this shows a tile's padding
+            last = last + np.random.uniform(0, STRIDE, 2)
+        corner = corner.clip(0, np.maximum(last, 0))
         shift, rows = cell[:2] - corner, frames.rows(index)
         draw = partial(canvas.draw, zoom=zoom, shift=shift, cell=cell)
         if self._rotation:

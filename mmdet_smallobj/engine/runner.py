@@ -22,6 +22,7 @@ from ..core.config_tree import innermost_dataset
 from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
+from ..formats.layout import find_class
 from ..models.weights import carry_classes
 from ..weights.shipped import shipped_model
 from . import checkpoint, devices, fit, parts, resuming, work_dir
@@ -209,7 +210,7 @@ class SmallObjRunner(Runner):
             weights = {k: v for k, v in weights.items() if k.startswith(f"{part}.")}
         elif old and old != new:
             carry_classes(self.detector, weights, old, new)
-            unseen = ", ".join(name for name in new if name not in old)
+            unseen = ", ".join(name for name in new if find_class(name, old) < 0)
             self.logger.info(f"Classes that the checkpoint lacks, so fresh: {unseen or 'none'}.")
         weights, fresh = checkpoint.adapt_for_fine_tuning(self.detector, weights, filename)
         layers = sorted({".".join(name.split(".")[: 3 if "head" in name else 2]) for name in fresh})

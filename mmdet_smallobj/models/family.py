@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ..core.config_tree import nodes
 from ..core.framing import STRIDE
 from ..core.selection import Selection
+from ..formats.layout import find_class
 
 # A head that defines one of these anew no longer decodes as its base class does.
 _DECODING = {"predict", "predict_by_feat", "_predict_by_feat_single", "_bbox_post_process"}
@@ -55,7 +56,7 @@ class Family:
 
     def carried_classes(self, old: Sequence[str], new: Sequence[str]) -> list[str]:
         """The classes whose rows are kept when weights for `old` are fine-tuned on `new`."""
-        return [name for name in new if name in old]
+        return [name for name in new if find_class(name, old) >= 0]
 
     def selection(self, model: Any) -> Selection:
         return Selection.from_test_cfg(model.test_cfg or {})

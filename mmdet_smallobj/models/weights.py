@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from ..formats.layout import find_class
 from .family import family_of
 
 
@@ -26,7 +27,7 @@ def carry_classes(
     layers, before, after = family.class_layers
     carried = family.carried_classes(old, new)
     targets, sources = (
-        [*range(-after, before), *(before + names.index(name) for name in carried)]
+        [*range(-after, before), *(before + find_class(name, names) for name in carried)]
         for names in (new, old)
     )
     for key, fresh in model.state_dict().items():

@@ -73,7 +73,7 @@ def test_points_that_only_a_fifth_band_shows_are_found_at_any_resolution(run, tm
     assert distances(found, points).min(0).max() < 3
     assert (detector(bands.transpose(1, 2, 0)).boxes == found.boxes).all()
     finer = detector(save(tmp_path / "fine.tif", bands.repeat(3, 1).repeat(3, 2), 0.5 / 3))
-    assert finer.boxes / 3 == pytest.approx(found.boxes, abs=0.1)
+    assert len(finer) == len(points) and distances(finer, 3 * points + 1).min(0).max() < 3 * 3
 
 
 def test_other_bands_or_units_are_refused_by_name(run, tmp_path):

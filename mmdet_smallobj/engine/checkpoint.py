@@ -19,6 +19,7 @@ from ..core.migrations import CHECKPOINT_VERSION, migrate_checkpoint
 from ..core.thresholds import Thresholds
 from ..errors import UserError
 from ..files import replacing
+from ..models.manet.ssd import widen_heads
 from ..models.rfpn_csma.csma import undo_shuffles
 from ..models.stem import carry_bands
 from ..models.weights import unfit_tensors
@@ -140,6 +141,7 @@ def adapt_for_fine_tuning(
 ) -> tuple[dict[str, Tensor], list[str]]:
     """The weights that fit the model, and the names of the tensors that will start fresh."""
     carry_bands(model, weights)
+    widen_heads(model, weights)
     fresh = unfit_tensors(model, weights)
     names = model.state_dict().keys() - fresh
     backbone = [key for key in model.state_dict() if key.startswith("backbone.")]

@@ -11,7 +11,7 @@ from ..core.detections import Detections
 from ..core.records import Record
 from ..evaluation import protocols, summary
 from ..evaluation.regions import drop_ignored
-from ..formats.hold_out import _groupings
+from ..formats.hold_out import groupings
 from ..formats.layout import POINTS, Layout
 
 SMALL_SUBSET = "small_subset/mAP"
@@ -24,7 +24,7 @@ def independent_groups(records: Sequence[Record], layout: Layout) -> tuple[list[
 
     The frames of one sequence are right or wrong together, so they count as one draw.
     """
-    for unit, keys, _ in () if layout.benchmark else _groupings(records):
+    for unit, keys, _ in () if layout.benchmark else groupings(records):
         groups = defaultdict(list)
         for index, key in enumerate(keys):
             groups[key].append(index)

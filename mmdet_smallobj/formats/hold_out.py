@@ -59,13 +59,13 @@ def hold_out(records: Sequence[Record]) -> Parts:
 
     Where every picture looks like the next, as from a fixed camera, likeness is disregarded.
     """
-    for copies, (unit, keys, draw) in product((_near_copies(records), []), _groupings(records)):
+    for copies, (unit, keys, draw) in product((_near_copies(records), []), groupings(records)):
         if held := choose_groups(_groups(keys, copies), draw, records):
             return _parts(records, held, unit)
     return hold_out_by_name(records)
 
 
-def _groupings(
+def groupings(
     records: Sequence[Record],
 ) -> Iterator[tuple[str, list[str], Callable[[str], float]]]:
     """Ways to group the images, coarsest first: a name, each image's key, and a key's draw.

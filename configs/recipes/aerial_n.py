@@ -14,7 +14,6 @@ fit = ("zoom", "crop", "turns", "repeats", "epochs")  # follow the data, unless 
 model = dict(
     type="TiledDetector",
     tiling=dict(zoom=1.0),
-    use_syncbn=False,  # each device's batch is large enough, and SyncBN meets twice for each layer
     backbone=dict(widen_factor=0.25, out_indices=(1, 2, 3, 4)),
     neck=dict(type="AerialNeck", widen_factor=0.25),
     bbox_head=dict(

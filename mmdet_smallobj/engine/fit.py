@@ -90,7 +90,8 @@ def to_data(cfg: Config, timed: bool = False) -> str | None:
     if "crop" in names:
         tiling.crop = step["size"] = fit_rules.crop_for(sizes, zoom, step["size"])
     if "turns" in names:
-        step["turns"] = tiling.get("resolution") is not None
+        covering = len(records) * fit_rules.repeats_for(sizes, zoom, step["size"])
+        step["turns"] = "resolution" in tiling and covering < fit_rules.FEW_CROPS
     sampler = cfg.train_dataloader.sampler
     if "repeats" in names:
         sampler.repeats = fit_rules.repeats_for(sizes, zoom, step["size"])

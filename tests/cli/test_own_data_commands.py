@@ -105,7 +105,7 @@ def test_a_lone_class_that_yolov5_will_not_train_keeps_a_score_of_one():
 def test_fine_tuning_keeps_the_rows_of_boxes_and_of_shared_classes(name, width, first):
     old, new = built(name, 3), built(name, 2)
     weights = old.state_dict()
-    carry_classes(new, weights, ["a", "b", "c"], ["C", "x"])
+    carry_classes(new, weights, ["a", "b", "car"], ["Car", "x"])
     new.load_state_dict(weights)
     layers = [n for n, p in new.named_parameters() if p.shape != old.get_parameter(n).shape]
     assert layers

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -13,8 +14,8 @@ from ..core.detections import Detections
 from ..core.records import Record
 from ..errors import UserError
 from ..formats.blocks import within
-from ..formats.ground import ground_xy
 from ..formats.layout import POINTS
+from ..formats.reading import until_edited
 from .assignment import closest_matching, enlarging
 from .diagnosis import BACKGROUND, DUPLICATE, RIGHT, WRONG_CLASS, Diagnosis
 from .matching import precision_envelope
@@ -63,12 +64,19 @@ class Distance(NamedTuple):
         """How many units a pixel covers, across and down."""
         if self.unit == "px":
             return np.ones(2)
-        if record.image is None or (ground := ground_xy(record.image)) is None:
+        if record.image is None or (ground := _ground_xy(record.image)) is None:
             raise UserError(
                 f"{record.image or record.name} is not georeferenced, so give the match distance "
                 "in pixels, as in --match-distance 10."
             )
         return ground
+
+
+@until_edited
+def _ground_xy(image: Path) -> np.ndarray | None:
+    from ..core.images import ground_xy  # OpenCV is slow to import
+
+    return ground_xy(image)
 
 
 def check_distance(distance: float | str | None, protocol: str) -> None:

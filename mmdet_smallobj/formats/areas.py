@@ -46,7 +46,9 @@ class Areas:
     def blocks_of(self, whole: Record, findings: Findings) -> list[Record]:
         blocks = cut(whole, SIDE, self._in_pixels(whole))
         lost = centred_inside(whole).sum() - sum((~block.ignored).sum() for block in blocks)
-        findings.note("labels outside the area of interest, left out", whole.image, lost)
+        findings.note(
+            "labels outside the area of interest or on its edge, left out", whole.image, lost
+        )
         findings.note("rasters outside the area of interest, left out", whole.image, not blocks)
         return blocks
 

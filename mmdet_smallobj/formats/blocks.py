@@ -187,6 +187,9 @@ def _any_data(image: Path, windows: Sequence[Sequence[int]]) -> list[bool]:
     with rasters.open_raster(image) as raster:
         numbers = [*range(1, len(raster.band_names) + 1)][:3]
         for window in np.clip(windows, 0, raster.size_wh * 2):
+            if raster.is_blank(numbers, window):
+                found.append(False)
+                continue
             values, valid = raster.read(numbers, window)
             values = values if valid is None else values[valid]
             found.append(bool(values.any() and (values != 255).any()))

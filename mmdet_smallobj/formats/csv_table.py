@@ -12,11 +12,12 @@ from .reading import MOST_LISTING_MIB, read_text
 
 CORNERS, CENTRE = ("xmin", "ymin", "xmax", "ymax"), ("x", "y")
 CLASS_HEADINGS = ("label", "classname", "class", "category", "species")
+SCORE_HEADINGS = ("score", "scores", "confidence")
 # Each column's headings, as `plain_heading` gives them. The first that is there counts.
 _HEADINGS = {
     "image": ("imagepath", "filename", "imagename", "image", "file", "path"),
     "label": CLASS_HEADINGS,
-    "score": ("score", "scores", "confidence"),
+    "score": SCORE_HEADINGS,
     **{name: (name,) for name in (*CORNERS, *CENTRE, "width", "height")},
 }
 # What shows that a line is the header.

@@ -8,29 +8,20 @@ from typing import Any
 import numpy as np
 import shapely
 
-from ..core import rasters
-from ..core.headers import image_size_wh
-from ..core.place import Place
+from ..core import headers
+from ..core.place import Place, parsed_crs
 from ..core.records import Record
 from ..errors import UserError
 from .reading import until_edited
 
 _LON_LAT = "EPSG:4326"
 _STEPS = 16  # along a long edge, which bends when it is reprojected
+_known_place = until_edited(headers.place_of)
 
 
-@until_edited
 def place_of(path: Path) -> Place | None:
-    if not rasters.is_raster(path):
-        return None
-    with rasters.open_raster(path) as raster:
-        return raster.place
-
-
-@until_edited
-def ground_xy(path: Path) -> np.ndarray | None:
-    """The metres that a pixel covers across and down, if the image is georeferenced."""
-    return place.ground_xy(image_size_wh(path)) if (place := place_of(path)) else None
+    """An image that had none is asked again, as it may have gained a world file."""
+    return _known_place(path) or headers.place_of(path)
 
 
 @cache
@@ -39,7 +30,7 @@ def _system(crs: str) -> Any:
     from rasterio.crs import CRS
 
     with Env():  # which keeps PROJ's complaints off the terminal
-        return CRS.from_wkt(crs) if "[" in crs else CRS.from_authority(*crs.split(":"))
+        return parsed_crs(crs) if "[" in crs else CRS.from_authority(*crs.split(":"))
 
 
 @cache

@@ -10,8 +10,8 @@ import numpy as np
 from ..core import rasters
 from ..core.bands import COLOUR, GREY
 from ..core.headers import open_picture
+from ..core.images import ground_xy
 from ..errors import UserError
-from .ground import ground_xy
 
 
 def describe_imagery(images: Iterable[Path]) -> list[str]:

@@ -11,7 +11,10 @@ from ..core.records import Record
 from ..errors import UserError
 from .block_results import Wholes
 from .format import Found, Split
+from .layer_results import read_layer_results
+from .layers import is_layer_file
 from .layout import NAMELESS, Findings, Layout, find_class
+from .map_results import MAP_FORMATS
 from .table import RESULT_FILES, result_files
 
 
@@ -30,8 +33,24 @@ def read_results(
         raise UserError(f"{path}: no such file or folder.")
     wholes = Wholes(records)
     split = Split(wholes.records, layout, findings or Findings())
-    found = result_files(file_format or _detect(path, split)).read(path, split)
+    if layer_file := _layer_file(path, split, file_format):
+        found = read_layer_results(layer_file, split)
+    else:
+        found = result_files(file_format or _detect(path, split)).read(path, split)
     return wholes.shared_out(_relabelled(found, path, split))
+
+
+def _layer_file(path: Path, split: Split, file_format: str | None) -> Path | None:
+    """In a folder, the layer is a copy of any results in pixels, so those come first."""
+    if path.is_file():
+        return path if is_layer_file(path) else None
+    if file_format in MAP_FORMATS:
+        if not (file := path / MAP_FORMATS[file_format]).is_file():
+            raise UserError(f"{path} has no {file.name}.")
+        return file
+    if file_format or any(files.evidence(path, split) for files in RESULT_FILES.values()):
+        return None
+    return next((path / name for name in MAP_FORMATS.values() if (path / name).is_file()), None)
 
 
 def _detect(path: Path, split: Split) -> str:

@@ -38,7 +38,7 @@ def report_survey(
         Lines("Errors, which stop training", found.faults),
         Lines("Left out or changed", found.notes),
         Lines("Images that look the same in two splits", found.duplicates),
-        Lines("Class names", _on_names(classes, labels)),
+        Lines("Class names", _on_names(classes, labels) if records else []),
         Lines("To train", [command] if command else []),
     ]
     if data.layout.protocol == POINTS:

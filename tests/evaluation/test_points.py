@@ -149,6 +149,22 @@ def test_results_for_a_whole_ortho_are_scored_on_its_blocks(tmp_path, kind):
     assert so.score(root, tmp_path / "test", split="train:held-out")[headline] == 100
 
 
+@pytest.mark.parametrize("kind", [shapely.points, squares])
+@pytest.mark.parametrize("name", ["detections.gpkg", "detections.geojson"])
+def test_a_layer_of_results_is_scored_on_the_raster_that_it_names(tmp_path, kind, name):
+    years = {"a": spots((300, 300), seed=1), "b": spots((300, 300), seed=2)}
+    for year, xy in years.items():
+        save_ortho(tmp_path / f"data/{year}.tif", (300, 300), xy)
+        save_layer(tmp_path / f"data/{year}.gpkg", kind(xy))
+    sources = np.repeat(["in/a.tif", "in/b.tif"], 16).astype(object)
+    columns = {"class": np.full(32, "tree", object), "score": np.full(32, 0.5)}
+    shapes, headline = kind(np.vstack([*years.values()])), "AP" if kind is squares else "F"
+    save_layer(tmp_path / "found" / name, shapes, "EPSG:4326", source=sources, **columns)
+    assert so.score(tmp_path / "data", tmp_path / "found", split="all")[headline] == 100
+    file = save_layer(tmp_path / name, shapes, **columns)  # on both years, for want of a source
+    assert 40 < so.score(tmp_path / "data", file, split="all")[headline] < 90
+
+
 def test_another_counters_table_needs_only_its_points(tmp_path):
     save_ortho(tmp_path / "data/a.tif", (200, 200), xy := spots((200, 200)))
     save_layer(tmp_path / "data/birds.geojson", shapely.points(xy))

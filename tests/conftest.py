@@ -12,6 +12,8 @@ from mmdet_smallobj.engine import jobs
 from mmdet_smallobj.engine.config import read_config
 from tests.helpers import TINY, voc_xml
 
+os.environ["SMALLOBJ_CACHE"] = "off"  # a test of the cache names a folder of its own
+
 
 @pytest.fixture(autouse=True)
 def seeded():

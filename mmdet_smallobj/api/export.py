@@ -23,6 +23,9 @@ def export(
     data: str | Path | None = None,
     data_format: str | None = None,
     ignore_classes: Sequence[str] | None = None,
+    class_column: str | None = None,
+    aoi: str | Path | None = None,
+    match_distance: float | str | None = None,
     config: str | Path | None = None,
 ) -> Export:
     """Write a checkpoint or a shipped model as an ONNX file, if that agrees with torch.
@@ -32,6 +35,7 @@ def export(
 
     Args:
         int8: quantise it, calibrating and scoring on `data`.
+        data_format, ignore_classes, class_column, aoi, match_distance: as for training.
         config: for a checkpoint from elsewhere, or one with modules of your own.
     """
     if int8 != (data is not None):
@@ -40,5 +44,7 @@ def export(
     from ..formats.dataset import open_dataset
     from ..inference import export as exporting
 
-    dataset = open_dataset(data, data_format, ignore_classes=ignore_classes or ()) if data else None
-    return Export(Path(out), exporting.export(model, Path(out), config, dataset))
+    dataset = None
+    if data is not None:
+        dataset = open_dataset(data, data_format, None, ignore_classes or (), class_column, aoi)
+    return Export(Path(out), exporting.export(model, Path(out), config, dataset, match_distance))

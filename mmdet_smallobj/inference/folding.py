@@ -8,6 +8,8 @@ from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from ..models.stem import first_convolution
+
 
 def fold_batch_norms(model: nn.Module) -> None:
     """Only in `ConvModule`s. mmcv's version guesses from the order of layers, and breaks CEM."""
@@ -29,13 +31,15 @@ def fold_preprocessing(model: Any) -> None:
     A mean other than zero has to stay, because the convolution pads after it is subtracted.
     """
     steps = model.data_preprocessor
-    first = next((m for m in model.backbone.modules() if isinstance(m, nn.Conv2d)), None)
-    if first is None or first.weight.shape[1] != 3 or not steps._enable_normalize:
+    _, first = first_convolution(model)
+    if first is None or not steps._enable_normalize or first.weight.shape[1] != len(steps.mean):
         return
-    order = [2, 1, 0] if steps._channel_conversion else [0, 1, 2]
+    channels = len(steps.mean)
+    order = sorted(range(channels), reverse=steps._channel_conversion)
     mean, std, kernel = steps.mean[order], steps.std[order], first.weight.data
     normalises = bool(mean.any())
-    bgr = (torch.arange(3 * 64 * 64, device=kernel.device) % 251).view(1, 3, 64, 64).float()
+    ramp = torch.arange(channels * 64 * 64, device=kernel.device) % 251
+    bgr = ramp.view(1, channels, 64, 64).float()
     expected = model.backbone((bgr[:, order] - steps.mean) / steps.std)[0]
     first.weight.data = kernel[:, order] / (1 if normalises else std)
     folded = model.backbone((bgr - mean) / std if normalises else bgr)[0]

@@ -1,21 +1,20 @@
-"""Turns an export's convolutions to 8 bits, and measures what that costs."""
+"""Calibrates an 8-bit export on a dataset, and measures what that costs."""
 
-import logging
 from collections.abc import Iterator
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import onnx
 from tqdm import tqdm
 
+from ..core.description import Description
 from ..core.images import read_record
 from ..errors import UserError
-from ..evaluation import protocols, summary
+from ..evaluation import points, protocols, summary
 from ..formats.dataset import Dataset
-from . import runtimes
-from .backend import Backend
-from .onnx_backend import open_export
+from ..formats.layout import POINTS
+from . import int8
+from .onnx_backend import open_exactly
 
 _CALIBRATION_IMAGES, _SCORED_IMAGES = 32, 500
 _LONGEST_SIDE = 768  # of a calibration input, whose every activation is held in memory
@@ -28,9 +27,12 @@ def _spread(records: list, most: int) -> list:
 class Quantiser:
     """Calibrates on a dataset's training images, and scores on its validation images."""
 
-    def __init__(self, dataset: Dataset, classes: tuple[str, ...]) -> None:
+    def __init__(
+        self, dataset: Dataset, classes: tuple[str, ...], match_distance: float | str | None
+    ) -> None:
         train, val, _ = dataset.usual_splits()
-        self.protocol = dataset.layout.protocol
+        self.protocol, self.match_distance = dataset.layout.protocol, match_distance
+        points.check_distance(match_distance, self.protocol)
         self.calibration = _spread(dataset.read(train, classes), _CALIBRATION_IMAGES)
         self.scored = _spread(dataset.read(val, classes), _SCORED_IMAGES)
         if not (self.scored[0].labelled and self.scored[0].image and self.calibration[0].image):
@@ -38,47 +40,23 @@ class Quantiser:
                 f"--int8 needs the images of {dataset.root}, and its validation labels."
             )
 
-    def rewrite(self, path: Path) -> str:
-        """Quantise the file in place. Returns a sentence with the scores before and after."""
-        full = open_export(path, score_thr=0.001)
-        name, before = self._score(full)
-        inputs = self._inputs(full)
-        tools = runtimes.onnxruntime("onnxruntime.quantization")
-        logging.disable(logging.WARNING)  # its advice is for other runtimes
-        try:
-            tools.quantize_static(
-                onnx.load_from_string(path.read_bytes()),
-                path,
-                SimpleNamespace(get_next=lambda: next(inputs, None)),
-                op_types_to_quantize=["Conv"],
-                per_channel=True,
-                reduce_range=True,  # without VNNI, sums of full 8-bit products overflow
-                activation_type=tools.QuantType.QUInt8,
-                extra_options={
-                    "OpTypesToExcludeOutputQuantization": ["Conv"],
-                    "CalibMovingAverage": True,
-                    "QuantizeBias": False,
-                },
-            )
-        finally:
-            logging.disable(logging.NOTSET)
-        _, after = self._score(open_export(path, score_thr=0.001))
-        return (
-            f"int8 changes {name} from {before:.2f} to {after:.2f} ({after - before:+.2f}), on "
-            f"{len(self.scored)} validation images."
-        )
+    def quantised(self, model: onnx.ModelProto, description: Description) -> onnx.ModelProto:
+        return int8.quantised(model, self._inputs(description))
 
-    def _inputs(self, backend: Backend) -> Iterator[dict[str, np.ndarray]]:
-        framing = backend.description.framing
-        assert framing is not None
+    def _inputs(self, description: Description) -> Iterator[np.ndarray]:
+        assert description.framing is not None
         for record in self.calibration:
-            image = framing.prepare(read_record(record, backend.description.bands))[0]
-            yield {"images": np.ascontiguousarray(image[None, :_LONGEST_SIDE, :_LONGEST_SIDE])}
+            image = description.framing.prepare(read_record(record, description.bands))[0]
+            yield np.ascontiguousarray(image[None, :_LONGEST_SIDE, :_LONGEST_SIDE])
 
-    def _score(self, backend: Backend) -> tuple[str, float]:
+    def score(self, export: Path) -> tuple[str, float]:
+        """The protocol's first metric, by name."""
+        backend = open_exactly(export, score_thr=0.001)
         records = tqdm(self.scored, unit="image", disable=None, leave=False)
         found = [backend(read_record(record, backend.description.bands)) for record in records]
-        scores = protocols.score(
-            self.protocol, self.scored, found, backend.description.classes, False
-        )
+        classes = backend.description.classes
+        if self.protocol == POINTS:
+            scores = points.evaluate(self.scored, found, classes, self.match_distance)
+        else:
+            scores = protocols.score(self.protocol, self.scored, found, classes, False)
         return next(iter(summary.flatten(self.protocol, scores).items()))

@@ -1,8 +1,14 @@
-"""Imports the ONNX runtimes without their telemetry, which both send as soon as they load."""
+"""What this machine can run a model with.
 
+The ONNX runtimes are imported without their telemetry, which both send as soon as they load.
+"""
+
+import ctypes
 import os
 import sys
 from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 
@@ -21,3 +27,21 @@ def openvino() -> Any:
 def onnxruntime(module: str = "onnxruntime") -> Any:
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     return import_module(module)
+
+
+def has_openvino() -> bool:
+    """It has no wheel for some platforms."""
+    return "openvino" in sys.modules or find_spec("openvino") is not None
+
+
+def may_have_gpu() -> bool:
+    """False if torch would surely find no accelerator, which is known without importing it."""
+    if sys.platform == "darwin" or Path("/dev/kfd").exists():  # Apple's, and AMD's
+        return True
+    if any(find_spec(f"torch_{kind}") for kind in ("npu", "mlu", "musa", "dipu")):
+        return True
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True

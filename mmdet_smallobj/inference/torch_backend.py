@@ -15,10 +15,11 @@ from mmengine import Config, ConfigDict, DefaultScope
 from mmengine.device import get_device
 from mmengine.registry import DATASETS, MODELS
 
+from ..core.bands import Bands
 from ..core.config_tree import innermost_dataset
 from ..core.detections import Detections
-from ..engine import checkpoint, stored_config
-from ..engine.config import config_mistakes, read_config, resolve
+from ..engine import checkpoint, fit, stored_config
+from ..engine.config import config_mistakes, read_config
 from ..engine.describe import ArrayPipeline, describe
 from ..errors import UserError
 from ..models.networks import DenseNetwork, detections_in, lift_limits, network_of
@@ -54,7 +55,7 @@ def open_checkpoint(
     exportable: bool = False,
 ) -> Backend:
     loaded = checkpoint.load(weights)
-    cfg = None if config is None else resolve(read_config(config))
+    cfg = None if config is None else fit.resolved_for(read_config(config), loaded)
     settings = _settings(loaded, cfg, weights)
     with config_mistakes(), DefaultScope.overwrite_default_scope(settings.default_scope):
         model, pipeline = MODELS.build(settings.model), ArrayPipeline(settings.pipeline)
@@ -63,7 +64,8 @@ def open_checkpoint(
         if description is None:
             classes = checkpoint.class_names(loaded) or _dataset_classes(cfg)
             thresholds = checkpoint.stored_thresholds(loaded)
-            description = describe(model, settings.pipeline, classes, thresholds)
+            bands = Bands() if cfg is None else checkpoint.configured_bands(cfg)
+            description = describe(model, settings.pipeline, classes, thresholds, bands)
     description = description.with_threshold(score_thr)
     model.load_state_dict(loaded["state_dict"], strict=False)
     model.eval()
@@ -85,6 +87,10 @@ def open_checkpoint(
             if not exportable and model.data_preprocessor.device.type == "cpu":
                 fuse_activations(model)
     return Backend(description, network)
+
+
+def can_export(backend: Backend) -> bool:
+    return backend.description.framing is not None and isinstance(backend.network, DenseNetwork)
 
 
 def _settings(loaded: dict[str, Any], cfg: Config | None, weights: str | Path) -> ConfigDict:

@@ -1,6 +1,8 @@
 import shutil
 import subprocess
 import sys
+from copy import deepcopy
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -16,7 +18,9 @@ from mmdet_smallobj.cli import main
 from mmdet_smallobj.engine.config import read_config, resolve
 from mmdet_smallobj.inference import export as exporting
 from mmdet_smallobj.inference import runtimes
+from mmdet_smallobj.inference.onnx_backend import open_exactly
 from tests.helpers import REPO, perturb
+from tests.inference.tensorrt_rules import objections
 
 SSD = {"model.backbone.base_channels": 8, "model.neck.in_channels": (64, 256)}
 
@@ -36,6 +40,12 @@ def untrained(name, settings, folder):
     return folder / "weights.pth", str(folder / "config.py")
 
 
+@pytest.fixture(autouse=True)
+def in_float32(monkeypatch):
+    monkeypatch.setenv("SMALLOBJ_PRECISION", "float32")
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name, settings",
     [
@@ -49,9 +59,7 @@ def test_each_family_agrees_with_torch_in_another_runtime_too(name, settings, tm
     export(weights, tmp_path / "m.onnx", config=config)
     model = onnx.load(tmp_path / "m.onnx")
     assert {node.domain for node in model.graph.node} == {""} and not model.functions
-    (first,) = [node for node in model.graph.node if "images" in node.input]
-    assert first.op_type == "Cast"  # TensorRT takes bytes nowhere else
-    assert str(REPO).encode() not in (tmp_path / "m.onnx").read_bytes()
+    assert not objections(model)
 
     source = Detector(weights, config, device="cpu").backend
     assert Detector(tmp_path / "m.onnx").backend.description == source.description
@@ -65,7 +73,20 @@ def test_each_family_agrees_with_torch_in_another_runtime_too(name, settings, tm
 
 
 @pytest.fixture(scope="module")
-def exported(trained, scenes, tmp_path_factory):
+def traced_once():
+    """Tracing takes a quarter of a minute, and these tests all export one checkpoint."""
+    graphs, trace = [], exporting.trace
+
+    def remembering(*arguments):
+        graphs[:] = graphs or [trace(*arguments)]
+        return deepcopy(graphs[0])
+
+    with mock.patch.object(exporting, "trace", remembering):
+        yield
+
+
+@pytest.fixture(scope="module")
+def exported(trained, scenes, traced_once, tmp_path_factory):
     """Also the report of an int8 export beside it."""
     folder = tmp_path_factory.mktemp("exported")
     assert main(["export", str(trained / "best.pth"), "--out", str(folder / "m.onnx")]) == 0
@@ -90,6 +111,17 @@ def test_int8_reports_its_cost(trained, exported):
     assert path.with_name("int8.onnx").stat().st_size < 0.7 * path.stat().st_size
 
 
+@pytest.mark.parametrize("name", ["m.onnx", "int8.onnx"])
+def test_one_file_suits_tensorrt_and_gives_the_same_in_both_runtimes(exported, scenes, name):
+    path = exported[0].with_name(name)
+    assert not objections(onnx.load(path))
+    assert str(REPO).encode() not in path.read_bytes()
+    images = np.stack([cv2.imread(str(image)) for image in scenes.rglob("*val/images/*.jpg")])
+    _, scores = runtimes.onnxruntime().InferenceSession(path).run(None, {"images": images})
+    _, own_scores = open_exactly(path).network(images)
+    assert scores.max() > 0.2 and np.abs(own_scores - scores).max() < 0.05
+
+
 def test_an_export_starts_without_torch_or_telemetry(exported, scenes, tmp_path):
     command = [
         "predict",
@@ -109,7 +141,7 @@ def test_a_wrong_export_replaces_nothing(trained, exported, tmp_path, monkeypatc
     model = onnx.load(exported[0])
     kernel = next(t for t in model.graph.initializer if len(t.dims) == 4)
     kernel.CopyFrom(onnx.numpy_helper.from_array(-onnx.numpy_helper.to_array(kernel), kernel.name))
-    monkeypatch.setattr(exporting, "_trace", lambda backend: model)
+    monkeypatch.setattr(exporting, "trace", lambda *_: model)
     shutil.copy(exported[0], tmp_path)
     with pytest.raises(UserError, match="differs from torch"):
         export(trained / "best.pth", tmp_path / "m.onnx")
@@ -133,7 +165,7 @@ def test_only_an_unedited_export_is_replaced(trained, exported, tmp_path):
 
 @pytest.mark.parametrize(
     "metadata, message",
-    [({}, "not a whole file"), ({"mmdet_smallobj": '{"format_version": 3}'}, "Upgrade")],
+    [({}, "not a whole file"), ({"mmdet_smallobj": '{"format_version": 99}'}, "Upgrade")],
 )
 def test_another_file_says_why_it_cannot_be_used(exported, tmp_path, metadata, message):
     model = onnx.load(exported[0])
@@ -145,7 +177,7 @@ def test_another_file_says_why_it_cannot_be_used(exported, tmp_path, metadata, m
             Detector(tmp_path / name)
 
 
-@pytest.mark.parametrize("command", ["export", "predict"])
+@pytest.mark.parametrize("command", [pytest.param("export", marks=pytest.mark.slow), "predict"])
 def test_a_checkpoint_opens_in_a_new_process(command, tmp_path):
     folder = REPO / "tests/stored"
     inputs = [folder / "version1.pth", *[folder / "scene.png"] * (command == "predict")]

@@ -10,6 +10,8 @@ from typing import Any, Self
 from ..errors import UserError
 from ..outputs import digest
 from .backend import Backend
+from .cached_backend import open_through_cache
+from .onnx_backend import open_export
 
 _IMPORTING_PROCESS = os.getpid()
 
@@ -43,16 +45,16 @@ class ModelFile:
 def open_backend(
     weights: str | Path, config: str | Path | None, score_thr: float | None, device: str | None
 ) -> Backend:
-    """Open a checkpoint or an export. Only the first imports torch."""
-    if Path(weights).suffix.lower() != ".onnx":
-        from .torch_backend import open_checkpoint
+    """Open a checkpoint or an export, in the fastest runtime that this machine has for it."""
+    if Path(weights).suffix.lower() == ".onnx":
+        if config is not None:
+            raise UserError(f"{weights} is an export, which takes no config.")
+        return open_export(Path(weights), score_thr, device)
+    if config is None:
+        return open_through_cache(weights, score_thr, device)
+    from .torch_backend import open_checkpoint  # a config can run any code, so it is never cached
 
-        return open_checkpoint(weights, config, score_thr, device)
-    if config is not None or device not in (None, "cpu"):
-        raise UserError(f"{weights} is an export, which takes no config and runs on the CPU.")
-    from .onnx_backend import open_export
-
-    return open_export(Path(weights), score_thr)
+    return open_checkpoint(weights, config, score_thr, device)
 
 
 def open_in_this_process(

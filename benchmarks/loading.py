@@ -30,9 +30,9 @@ def ours(config: str | Path, data: Path):
     loader = resolve(read_config(config, {"data": str(data)})).train_dataloader
     loader.update(batch_size=BATCH, num_workers=0, persistent_workers=False, pin_memory=False)
     loader = Runner.build_dataloader(loader, seed=0)
-    if frames := getattr(loader.dataset.pipeline.transforms[0], "frames", None):
+    if frames := getattr(step := loader.dataset.pipeline.transforms[0], "frames", None):
         for index in [*range(len(frames))] * 2:  # fill the cache, then map its pages
-            frames.image(index).max()
+            step.image(index).max()
     return loader
 
 

@@ -1,6 +1,7 @@
 """Training samples cut from the original frames, at about the model's scale."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ from mmengine.logging import print_log
 from mmengine.registry import TRANSFORMS
 
 from ..core.bands import Bands
+from ..core.boxes import longest_side
 from ..core.framing import STRIDE
 from ..core.images import ORDINARY, ground_xy
 from ..core.records import Record
@@ -81,6 +83,9 @@ class ObjectCrops(Collage):
         )
 
     def attach(self, records: Sequence[Record], bands: Bands = ORDINARY) -> None:
+        if self.point_size is not None:
+            half = self.point_size / 2 / np.mean(self.zoom)
+            records = [replace(r, regions=_with_squares(r.regions, half)) for r in records]
         super().attach(records, bands)
         labels = self.frames.labels
         self._chances = np.cumsum(np.bincount(labels)[labels] ** -float(self.balance))
@@ -138,3 +143,8 @@ class ObjectCrops(Collage):
             canvas.label(moved, frames.labels[rows], cell, self.visible)
         else:
             canvas.label_points(moved[:, :2], frames.labels[rows], cell, self.point_size)
+
+
+def _with_squares(regions: np.ndarray, half: float) -> np.ndarray:
+    """A region of no size is a point to ignore, so its object is painted over."""
+    return regions + np.outer(longest_side(regions) == 0, [-half, -half, half, half])

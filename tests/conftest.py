@@ -12,6 +12,7 @@ from mmdet_smallobj.engine import jobs
 from mmdet_smallobj.engine.config import read_config
 from tests.helpers import TINY, voc_xml
 
+os.environ["SMALLOBJ_PRECISION"] = "float32"  # exports are compared with their checkpoints
 os.environ["SMALLOBJ_CACHE"] = "off"  # a test of the cache names a folder of its own
 
 

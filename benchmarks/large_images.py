@@ -1,129 +1,140 @@
-"""`Detector` beside SAHI, over the same aerial_n weights: file to boxes. Needs `pip install sahi`.
+"""From an orthophoto's file to a GeoPackage: seconds, peak memory, AP, and the boxes on seams.
 
-The large images are mosaics of the split's most common frames. Their detections are handed back to
-those frames for scoring, because the protocol reads only 500 an image.
+Each rival has a process of its own, and its clock starts once the model is open and warm. All run
+at zoom 1. A peer is named as `sahi:1408:IOS`, by its tiles' side and its measure of overlap. SAHI
+needs `pip install sahi`.
 """
 
 import argparse
-import logging
-import subprocess
-import sys
+import multiprocessing
+import re
 import tempfile
 import time
-from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import redirect_stdout
 from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
-from timing import DEVICE, machine
+from orthos import SIDES, Ortho
+from peers import slicers
 
-import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj import Detector
+from mmdet_smallobj.core.boxes import area, overlaps
 from mmdet_smallobj.core.detections import Detections
-from mmdet_smallobj.core.images import read_image, write_image
-from mmdet_smallobj.engine.config import read_config, resolve
+from mmdet_smallobj.core.headers import place_of
 from mmdet_smallobj.evaluation.visdrone import evaluate
-from mmdet_smallobj.formats.dataset import read_split
+from mmdet_smallobj.formats.format import Result
+from mmdet_smallobj.formats.map_results import GEOPACKAGE, write_geopackage
+from mmdet_smallobj.inference.folders import predict_to_folder
+from mmdet_smallobj.memory import reuse_freed_memory
 
-SCORE_THR = 0.05
-ONE_IMAGE = """
-import re, sys, time, pathlib, mmdet_smallobj
-detector, start = mmdet_smallobj.Detector(sys.argv[1], score_thr=0.05), time.perf_counter()
-detector(sys.argv[2])
-peak = re.search(r"VmHWM:\\s*(\\d+)", pathlib.Path("/proc/self/status").read_text())[1]
-print(f"{time.perf_counter() - start:.1f} s, peak {int(peak) / 2**20:.2f} GiB")
-"""
+OURS, WITH_PICTURE = "smallobj", "smallobj+picture"
+MOST_SCORED = 300  # frames
 
 
-def sahi(checkpoint: str, tile: int, folder: Path):
-    """Its defaults: a fifth of overlap, one more pass over the whole image, and its own merging."""
-    from sahi.models.mmdet import MmdetDetectionModel
-    from sahi.predict import get_sliced_prediction
-
-    logging.getLogger("sahi").setLevel(logging.ERROR)
-    cfg = resolve(read_config("aerial_n", {"model.test_cfg.score_thr": SCORE_THR}))
-    del cfg.model.tiling
-    cfg.model.type = "YOLODetector"
-    cfg.model.data_preprocessor.update(pad_size_divisor=32, pad_value=114 / 255)  # once normalised
-    cfg.test_dataloader.dataset.pipeline = [
-        {"type": "LoadImageFromFile"},
-        {"type": "Resize", "scale": (tile, tile), "keep_ratio": True},
-        {"type": "mmdet.PackDetInputs"},
-    ]
-    cfg.dump(folder / "sahi.py")
-    paths = {"model_path": checkpoint, "config_path": str(folder / "sahi.py")}
-    model = MmdetDetectionModel(
-        **paths, device=DEVICE, confidence_threshold=SCORE_THR, scope="mmyolo"
-    )
-
-    def detect(path: Path) -> Detections:
-        found = get_sliced_prediction(
-            str(path), model, tile, tile, verbose=0
-        ).object_prediction_list
-        rows = np.array([[*x.bbox.to_xyxy(), x.score.value, x.category.id] for x in found])
-        rows = rows.reshape(-1, 6)
-        return Detections(rows[:, :4], rows[:, 4], rows[:, 5].astype(int)).best_first()
-
-    return detect
+def run(rival: str, model: str, score_thr: float | None, path: Path, out: Path):
+    """Returns the seconds, the CPU's seconds, the peak in GiB, the classes and the tiling."""
+    reuse_freed_memory()
+    detector = Detector(model, score_thr=score_thr, zoom=1)
+    detector(np.zeros((64, 64, 3), np.uint8))
+    if rival not in (OURS, WITH_PICTURE):
+        peer, tile, merging = rival.split(":")
+        detect = getattr(slicers, peer)(detector.backend, int(tile), merging)
+    start, cpu_start = time.perf_counter(), time.process_time()
+    if rival in (OURS, WITH_PICTURE):
+        with redirect_stdout(StringIO()):
+            predict_to_folder(detector, [path], out, "gpkg", pictures=rival == WITH_PICTURE)
+    else:
+        result = Result(path.stem, path, (), replace(detect(path), place=place_of(path)))
+        write_geopackage(out / GEOPACKAGE, [result], detector.classes, as_points=False)
+    seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**20
+    return seconds, cpu_seconds, peak, detector.classes, detector.backend.description.framing
 
 
-def mosaic(records, columns: int, path: Path):
-    """Returns the path, and each frame's record and corner in it."""
-    frames = [read_image(record.image) for record in records]
-    rows = [np.hstack(frames[i : i + columns]) for i in range(0, len(frames), columns)]
-    write_image(path, np.vstack(rows))
-    corners = [np.array([i % columns, i // columns]) for i in range(len(records))]
-    return path, [(r, corner * r.size_wh) for r, corner in zip(records, corners, strict=True)]
+def read_layer(path: Path, raster: Path, classes) -> Detections:
+    import pyogrio
+    import shapely
+
+    _, _, geometries, (names, scores, _) = pyogrio.raw.read(path)
+    west, south, east, north = shapely.bounds(shapely.from_wkb(geometries)).T
+    corners = place_of(raster).to_pixels(np.transpose([[west, east], [north, south]], (2, 1, 0)))
+    return Detections(corners.reshape(-1, 4), scores, np.array(list(map(classes.index, names))))
 
 
-def compare(title: str, images, rivals) -> None:
-    seconds, records, found = Counter(), [], {name: [] for name in rivals}
-    for path, parts in images:
-        records += [record for record, _ in parts]
-        for name, detect in rivals.items():
-            start = time.perf_counter()
-            everything = detect(path)
-            seconds[name] += (time.perf_counter() - start) / len(images)
-            for record, corner in parts:
-                moved = replace(everything, boxes=everything.boxes - np.tile(corner, 2))
-                centres = (moved.boxes[:, :2] + moved.boxes[:, 2:]) / 2
-                found[name].append(moved[((centres >= 0) & (centres < record.size_wh)).all(1)])
-    print(f"{title}, {len(images)} of them")
-    for name, spent in seconds.items():
-        ap = evaluate(records, found[name], with_coco=False)["AP"]
-        print(f"  {name:<14}{spent:7.2f} s {spent / seconds['checkpoint']:5.2f}×  AP {ap:.2f}")
+def on_seams(ortho: Ortho, found: Detections, tiling) -> str:
+    """Frames recur, so a label that a seam or a tile's edge crosses is compared with itself."""
+    frames, firsts, boxes, labels, identities = ortho.whole_frames(), {}, [], [], []
+    for record, corner in frames:
+        first = firsts.setdefault(record.name, 10_000 * len(firsts))
+        boxes.append(record.boxes + np.tile(corner, 2))
+        labels.append(record.labels)
+        identities.append(first + np.arange(len(record.labels)))
+    boxes, labels, identities = map(np.concatenate, (boxes, labels, identities))
+    rows, guesses, shared = overlaps(boxes, found.boxes)
+    iou = shared / (area(boxes)[rows] + area(found.boxes)[guesses] - shared)
+    hits = rows[(iou >= 0.5) & (labels[rows] == found.labels[guesses])]
+    counts = np.bincount(hits, minlength=len(boxes))
+    grid, crossed = tiling.tiles(ortho.side, ortho.side), np.zeros(len(boxes), bool)
+    for axis, spans in enumerate((grid.xs, grid.ys)):
+        lines = np.sort([*spans[1:, 0, 0], *spans[:-1, 0, 1], *spans[1:, 2, 0] + 8])
+        crossed |= np.ptp(np.searchsorted(lines, boxes[:, axis::2]), axis=1) > 0
+    others = np.bincount(identities[~crossed], minlength=identities.max() + 1)
+    compared = crossed & (others[identities] > 0)
+    shares = []
+    for outcome in (counts > 0, counts > 1):
+        totals = np.bincount(identities[~crossed], outcome[~crossed], len(others))
+        elsewhere = (totals / others.clip(1))[identities[compared]]
+        shares += [outcome[compared].mean(), elsewhere.mean()]
+    text = "{:,} labels on seams: {:.1%} found ({:.1%} elsewhere), {:.2%} twice ({:.2%})"
+    return text.format(compared.sum(), *shares)
+
+
+def compare(ortho: Ortho, rivals: list[str], model: str, score_thr: float | None) -> None:
+    share = ortho.valid_share()
+    megapixels, ours = share * ortho.side**2 / 1e6, None
+    print(f"{ortho.path.name}: {share:.0%} valid, which is {megapixels:,.0f} megapixels")
+    for rival in rivals:
+        with (
+            tempfile.TemporaryDirectory() as out,
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+        ):
+            job = pool.submit(run, rival, model, score_thr, ortho.path, Path(out))
+            if error := job.exception():
+                print(f"  {rival:<22}failed: {error!r:.200}", flush=True)
+                continue
+            seconds, cpu_seconds, peak, classes, tiling = job.result()
+            found = read_layer(Path(out, GEOPACKAGE), ortho.path, classes)
+        records, results = (each[:MOST_SCORED] for each in ortho.by_frame(found))
+        ap = evaluate(records, results, with_coco=False)["AP"] if records else np.nan
+        ours = ours or seconds
+        print(
+            f"  {rival:<22}{seconds:6.1f} s {seconds / ours:5.2f}× ({cpu_seconds:.1f} s of CPU, "
+            f"{megapixels / seconds:.1f} valid MP/s), peak {peak:.2f} GiB, {len(found):,} boxes, "
+            f"AP {ap:.2f}",
+            flush=True,
+        )
+        if ortho.kind == "full":
+            print(f"  {on_seams(ortho, found, tiling)}", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("checkpoint", help="a trained aerial_n")
-    parser.add_argument("split", type=Path, help="such as VisDrone2019-DET-val")
-    parser.add_argument("--export", help="the same model, from `smallobj export`")
-    parser.add_argument("--tiles", type=int, nargs="+", default=[640, 1024, 1408])
-    parser.add_argument("--frames", type=int, default=30)
+    add = parser.add_argument
+    add("model", help="a tiled model of VisDrone's classes")
+    add("split", type=Path, help="such as VisDrone2019-DET-val")
+    add("folder", type=Path, help="where the orthophotos are built, and kept for the next run")
+    add("kinds", nargs="+", choices=SIDES)
+    add("--rivals", nargs="*", default=[OURS], help=f"{OURS}, {WITH_PICTURE} or peers")
+    add("--side", type=int, help="in place of the kind's own")
+    add("--score-thr", type=float, help="default: the model's own")
     args = parser.parse_args()
-    records = read_split(args.split, "val")
-    common = Counter(record.size_wh for record in records).most_common(1)[0][0]
-    alike = [record for record in records if record.size_wh == common]
-    models = {"checkpoint": args.checkpoint} | ({"export": args.export} if args.export else {})
-    print(f"{machine()}. Seconds an image, and VisDrone AP at a threshold of {SCORE_THR}.")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        rivals = {name: Detector(path, score_thr=SCORE_THR) for name, path in models.items()}
-        rivals |= {f"SAHI {tile}": sahi(args.checkpoint, tile, folder) for tile in args.tiles}
-        for detect in rivals.values():
-            detect(records[-1].image)
-        frames = records[:: max(len(records) // args.frames, 1)]
-        compare("Frames", [(r.image, [(r, np.zeros(2))]) for r in frames], rivals)
-        compare("3×3 frames", [mosaic(alike[:27:3], 3, folder / "9.jpg")], rivals)
-        compare("4×5 frames", [mosaic(alike[1:60:3], 4, folder / "20.jpg")], rivals)
-        for columns, count in ((4, 20), (12, 192)):
-            path, _ = mosaic((alike * count)[:count], columns, folder / "huge.jpg")
-            pixels = count * np.prod(common)
-            print(
-                f"{pixels / 1e6:.0f} megapixels, {3 * pixels / 2**30:.2f} GiB: ", end="", flush=True
-            )
-            subprocess.run([sys.executable, "-c", ONE_IMAGE, args.checkpoint, path], check=True)
+    for kind in args.kinds:
+        ortho = Ortho(kind, args.side or SIDES[kind], args.split, args.folder)
+        ortho.build()
+        compare(ortho, args.rivals, args.model, args.score_thr)
 
 
 if __name__ == "__main__":

@@ -8,18 +8,19 @@ import numpy as np
 
 from mmdet_smallobj.core.counting import count_objects
 from mmdet_smallobj.core.detections import Detections
-from mmdet_smallobj.core.framing import STRIDE, size_wh, through
+from mmdet_smallobj.core.framing import STRIDE, rescale, size_wh, through
 from mmdet_smallobj.core.pyramid import padded
 
 OVERLAP = 128  # as ours, and less than SAHI's default of a fifth
 
 
 def in_tiles(backend, rgb_tiles) -> list[Detections]:
-    description = backend.description
+    select, thresholds = backend.description.selecting(), backend.description.thresholds
     tiles = (cv2.cvtColor(tile, cv2.COLOR_RGB2BGR) for tile in rgb_tiles)
-    inputs = ((padded(tile, -(-size_wh(tile) // STRIDE) * STRIDE), None) for tile in tiles)
-    guesses = (description.selecting()(*out) for _, *out in through(backend.network, inputs))
-    return [count_objects(found, description.thresholds) for found in guesses]
+    inputs = ((padded(t, -(-size_wh(t) // STRIDE) * STRIDE), size_wh(t)) for t in tiles)
+    outputs = through(backend.network, inputs)
+    guesses = [rescale(select(*out, wh.prod() / 2**20), wh, wh) for wh, *out in outputs]
+    return guesses if thresholds.for_scoring else [count_objects(g, thresholds) for g in guesses]
 
 
 def supervision(backend, tile: int, merging: str):
@@ -51,7 +52,7 @@ def sahi(backend, tile: int, merging: str):
     from sahi.prediction import ObjectPrediction
 
     def as_objects(found, shift, shape):
-        rows = zip(found.boxes.clip(0).tolist(), found.labels.tolist(), found.scores, strict=True)
+        rows = zip(found.boxes.tolist(), found.labels.tolist(), found.scores, strict=True)
         return [
             ObjectPrediction(box, label, str(label), None, float(score), shift, shape)
             for box, label, score in rows
@@ -71,6 +72,7 @@ def sahi(backend, tile: int, merging: str):
             each = map(as_objects, self._original_predictions, *places)
             self._object_prediction_list_per_image = list(each)
 
+    cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_ERROR)  # libtiff's, on each geo tag
     model = Model(load_at_init=False, device="cpu")
 
     def detect(path) -> Detections:

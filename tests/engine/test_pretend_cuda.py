@@ -49,7 +49,7 @@ def pretend(real_data, tmp_path):
 
     def run(*commands, ranks=1):
         files = tmp_path / "commands.json", tmp_path / "counts.json"
-        words = [Path(__file__).with_name("pretend_commands.py"), emulator, *files]
+        words = [Path(__file__).with_name("pretend_cuda_commands.py"), emulator, *files]
         if ranks > 1:
             launcher = ["-m", "mmdet_smallobj.torchrun", "--standalone", "--local-addr=127.0.0.1"]
             words = [*launcher, f"--nproc-per-node={ranks}", "--", *words]

@@ -1,6 +1,8 @@
 """Runs `smallobj` commands in one process on pretend CUDA, and records what each last step cost.
 
-Usage: pretend_commands.py EMULATOR_FOLDER COMMANDS.json COUNTS.json
+Usage: pretend_cuda_commands.py EMULATOR_FOLDER COMMANDS.json COUNTS.json
+
+The emulator blames no wait on a file with `pretend_cuda` in its name, as this one has.
 """
 
 import json

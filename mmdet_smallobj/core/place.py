@@ -1,7 +1,7 @@
 """Where an image lies on the map."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -68,10 +68,17 @@ class Place:
         steps = np.reshape(self.transform, (2, 3))[:, :2] @ axes
         return replace(self, transform=tuple(np.column_stack([steps, corner]).ravel().tolist()))
 
-    @property
+    @cached_property
     def is_on_earth(self) -> bool:
-        """A site's own grid does not say where on Earth it is."""
-        return bool(parsed_crs(self.crs).is_geographic or parsed_crs(self.crs).is_projected)
+        """Not so for a site's own grid, another planet's, or coordinates that their CRS lacks."""
+        from rasterio._err import CPLE_BaseError
+
+        if not (parsed_crs(self.crs).is_geographic or parsed_crs(self.crs).is_projected):
+            return False
+        try:
+            return bool(abs(self.to_degrees(np.array([[0.5, 0.5]]))[0, 1]) <= 90)
+        except CPLE_BaseError:
+            return False
 
     def to_degrees(self, pixels_xy: np.ndarray) -> np.ndarray:
         """(..., 2) to longitudes from -180 to 180 and latitudes, in WGS 84."""

@@ -43,7 +43,10 @@ class RasterImage:
 
         Missing pixels are black, unless they have a `nodata_colour`.
         """
-        pixels, valid = self._raster.read(self._numbers, window, overview)
+        # Three bands are read in the order that they will have in memory, which spares a slow copy.
+        step = -1 if len(self._numbers) == 3 else 1
+        pixels, valid = self._raster.read(self._numbers[::step], window, overview)
+        pixels = pixels[..., ::step]
         if pixels.dtype != np.uint8:
             pixels = self._scaling(pixels)
         pixels = self._bands.arranged(pixels, self._raster.path)

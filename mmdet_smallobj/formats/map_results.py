@@ -32,8 +32,8 @@ def check_placed(path: object, place: Place | None, file_format: str) -> None:
         )
     if MAP_FORMATS[file_format] == GEOJSON and not place.is_on_earth:
         raise UserError(
-            f"{path} has no CRS that says where on Earth it is, and GeoJSON is in degrees. Put its "
-            "CRS in a .prj file beside it, or choose --format gpkg."
+            f"{path} has no CRS that puts it on Earth, and GeoJSON is in Earth's degrees. Give it "
+            "the right one, in the file or in a .prj beside it, or choose --format gpkg."
         )
 
 

@@ -100,6 +100,17 @@ def test_boxes_lie_on_their_objects(crs, transform, to_degrees, detector, tmp_pa
         assert_same_shapes(centres, shapely.centroid(in_degrees), 2e-8)
 
 
+@pytest.mark.parametrize("crs", ["EPSG:4326", "IAU_2015:49910"], ids=["mislabelled", "Mars"])
+def test_a_raster_that_is_not_on_earth_keeps_its_own_coordinates(crs, detector, tmp_path, out):
+    path = save_raster(tmp_path / "a.tif", PIXELS, **UTM | {"crs": crs})
+    assert not predict_to_folder(detector, [path], out, "csv").failures
+    expected = footprints(lambda *xy: UTM["transform"] @ xy)
+    assert_same_shapes(read_layer(out / "detections.gpkg")[1], expected, 1e-6)
+    assert pandas.read_csv(out / "detections.csv")["latitude"].isna().all()
+    with pytest.raises(UserError, match="no CRS that puts it on Earth"):
+        predict_to_folder(detector, [path], out, "geojson")
+
+
 def test_a_box_on_the_antimeridian_is_cut_in_two(detector, tmp_path, out):
     transform = Affine(1e-5, 0, 180 - 25e-5, 0, -1e-5, -16)
     path = save_raster(tmp_path / "a.tif", PIXELS, crs="EPSG:4326", transform=transform)

@@ -26,7 +26,8 @@ for part in "${parts[@]}"; do [[ " ${all_parts[*]} " == *" $part "* ]] || usage;
 OUT=$(realpath -m "${OUT:-work_dirs/on_gpu}")
 PYTHON=$(realpath -s "$(command -v "${PYTHON:-python}")")
 cd "$(dirname "$script")/.."
-export OUT PYTHON PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" HF_HUB_OFFLINE=1 PYTHONUNBUFFERED=1
+export OUT PYTHON PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" PYTHONUNBUFFERED=1
+export HF_HUB_OFFLINE=1 SMALLOBJ_CACHE=off # so that no export runs behind a timing
 
 smallobj() { "$PYTHON" -m mmdet_smallobj "$@"; }
 # Prints its first argument, or in a trial its second.

@@ -17,7 +17,7 @@ Window = Sequence[int]  # x1, y1, x2, y2
 _LEAST_COMPRESSION = 16  # of a block of one value, by any method
 
 
-def blocks_in(window: Window, block_wh: Sequence[int]) -> Iterator[tuple[int, int]]:
+def _blocks_in(window: Window, block_wh: Sequence[int]) -> Iterator[tuple[int, int]]:
     """The row and the column of each block that the window touches."""
     (x1, y1, x2, y2), (width, height) = window, block_wh
     return product(range(y1 // height, -(-y2 // height)), range(x1 // width, -(-x2 // width)))
@@ -46,7 +46,7 @@ class BlankBlocks:
         if self._file.driver != "GTiff":
             return False
         with self._file.path.open("rb") as stored:
-            return all(self._one(stored, *block) for block in blocks_in(window, self._block_wh))
+            return all(self._one(stored, *block) for block in _blocks_in(window, self._block_wh))
 
     def _one(self, stored: Any, row: int, column: int) -> bool:
         dataset, contents = self._file.dataset(), []

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from threading import Lock
 
 from PIL import ExifTags, Image
 
 from ..errors import UserError
 from . import rasters, sidecars
+from .borrowed import Borrowed
 from .place import Place
 from .raster_file import driver_of, open_file
 
@@ -21,30 +22,10 @@ IMAGE_SUFFIXES = HEIF_SUFFIXES | {
 MOST_PIXELS = 2**30  # OpenCV's own limit
 SIDEWAYS = (5, 6, 7, 8)  # the EXIF orientations that swap the width and the height
 
-
-class _OurPillowLimit:
-    """Pillow's limit is below an orthophoto's size, and there is one for the whole process.
-
-    So ours replaces it only from when a first thread enters until the last one leaves.
-    """
-
-    def __init__(self) -> None:
-        self._lock, self._users = Lock(), 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._users:
-                self._hosts_limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MOST_PIXELS
-            self._users += 1
-
-    def __exit__(self, *error: object) -> None:
-        with self._lock:
-            self._users -= 1
-            if not self._users:
-                Image.MAX_IMAGE_PIXELS = self._hosts_limit
-
-
-_our_pillow_limit = _OurPillowLimit()
+# Pillow's own limit is below an orthophoto's size.
+_our_pillow_limit = Borrowed(
+    MOST_PIXELS, lambda: Image.MAX_IMAGE_PIXELS, partial(setattr, Image, "MAX_IMAGE_PIXELS")
+)
 
 
 def check_size(path: Path, width: int, height: int) -> None:

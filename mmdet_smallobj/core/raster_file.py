@@ -65,7 +65,6 @@ class RasterFile:
         return self._datasets[overview, page]
 
     def close(self) -> None:
-        """Frees the blocks that GDAL has decoded. A dataset that is asked for opens again."""
         while self._datasets:
             self._datasets.popitem()[1].close()
 

@@ -14,8 +14,9 @@ from PIL import ExifTags, TiffImagePlugin
 
 from ..errors import UserError
 from .bands import COLOUR, GREY, unnamed
-from .blank_blocks import BlankBlocks, blocks_in
+from .blank_blocks import BlankBlocks
 from .blank_blocks import Window as Window
+from .borrowed import Borrowed
 from .depth import sample_of
 from .place import Place
 from .raster_file import RasterFile, driver_of, open_file
@@ -24,8 +25,7 @@ _SAMPLED_WHOLE = 2**22  # pixels. A larger raster is sampled in cells from all o
 _CELL = 2**16  # pixels, unless the file's blocks are larger
 _SAMPLED_PIXELS, _SAMPLED_FOR_ALPHA, _SAMPLE_STEP = 2**24, 2**22, 4
 _OPAQUE = 0.9  # of an alpha band's pixels that are not clear. Infrared is often marked as alpha.
-# GDAL keeps decoded blocks, up to a share of all RAM that only the whole process can set.
-_MOST_CACHED_BYTES = 2**26
+_CACHED_BYTES = 48 * 2**20  # enough for the blocks that a tile shares with the one before it
 
 
 class Overview(NamedTuple):
@@ -34,6 +34,22 @@ class Overview(NamedTuple):
     level: int
     size_wh: tuple[int, int]
     is_smooth: bool
+
+
+def _cache_size() -> int:
+    from rasterio.env import get_gdal_config
+
+    return get_gdal_config("GDAL_CACHEMAX")
+
+
+def _set_cache_size(size: int) -> None:
+    from rasterio.env import set_gdal_config
+
+    set_gdal_config("GDAL_CACHEMAX", size)
+
+
+# GDAL would keep decoded blocks up to a twentieth of all RAM.
+_small_cache = Borrowed(_CACHED_BYTES, _cache_size, _set_cache_size)
 
 
 def is_raster(path: Path) -> bool:
@@ -58,7 +74,7 @@ def raster_header(path: Path) -> tuple[tuple[int, int], int]:
 
 @contextmanager
 def open_raster(path: Path) -> Iterator["Raster"]:
-    with open_file(path) as file:
+    with _small_cache, open_file(path) as file:
         if "complex" in file.dataset().dtypes[0]:
             raise UserError(f"{path} has complex pixels. Save their magnitude instead.")
         yield Raster(file)
@@ -95,7 +111,6 @@ class Raster:
         is_stated = dataset.nodata is not None and not math.isnan(dataset.nodata)
         self._nodata = dataset.nodata if is_stated and self._roles[0] != "palette" else None
         self._blank_blocks: dict[tuple[int, ...], BlankBlocks] = {}
-        self._cached: dict[tuple[object, ...], int] = {}  # the bytes of each decoded block
 
     @cached_property
     def place(self) -> Place | None:
@@ -216,11 +231,10 @@ class Raster:
         return ~np.isnan(band) if self._nodata is None else ~np.isnan(band) & (band != self._nodata)
 
     def _mask(self, window: Window, overview: int | None = None) -> np.ndarray:
-        spans = self._spans(window, overview, pixel_bytes=1)
-        return self._file.dataset(overview).read_masks(1, window=spans) > 0
+        return self._file.dataset(overview).read_masks(1, window=_spans(window)) > 0
 
     def _read(self, numbers: list[int], window: Window, overview: int | None = None) -> np.ndarray:
-        spans = self._spans(window, overview, len(self._roles) * self.dtype.itemsize)
+        spans = _spans(window)
         if self._pages:
             pages = (self._file.dataset(page=self._pages[number - 1]) for number in numbers)
             return np.dstack([page.read(1, window=spans) for page in pages])
@@ -232,14 +246,8 @@ class Raster:
         dataset.read(numbers, window=spans, out=values.transpose(2, 0, 1))
         return values
 
-    def _spans(
-        self, window: Window, overview: int | None, pixel_bytes: int
-    ) -> tuple[tuple[int, int], ...]:
-        """The window as GDAL takes it, once there is room in the cache for its blocks."""
-        x1, y1, x2, y2 = window = list(map(int, window))
-        blocks = {(overview, pixel_bytes, *block) for block in blocks_in(window, self.block_wh)}
-        if not blocks <= self._cached.keys() and sum(self._cached.values()) > _MOST_CACHED_BYTES:
-            self._file.close()
-            self._cached.clear()
-        self._cached |= dict.fromkeys(blocks, math.prod(self.block_wh) * pixel_bytes)
-        return (y1, y2), (x1, x2)
+
+def _spans(window: Window) -> tuple[tuple[int, int], ...]:
+    """As GDAL takes it: the rows, and then the columns."""
+    x1, y1, x2, y2 = map(int, window)
+    return (y1, y2), (x1, x2)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import rasterio
 from rasterio.enums import Resampling
+from rasterio.env import get_gdal_config
 
 from mmdet_smallobj import UserError
 from mmdet_smallobj.core import pyramid, rasters, scene
@@ -27,7 +28,6 @@ def small_limits(monkeypatch):
     monkeypatch.setattr(scene, "MOST_HELD", 2**16)
     monkeypatch.setattr(scene, "_PIECE", 200)
     monkeypatch.setattr(rasters, "_SAMPLED_WHOLE", 2**16)
-    monkeypatch.setattr(rasters, "_MOST_CACHED_BYTES", 2**20)
 
 
 @pytest.fixture
@@ -84,6 +84,15 @@ def test_an_overviews_rows_are_let_go_once_they_are_used(monkeypatch):
     tiling = replace(TILING, overlap=32, pixels=96 * 96)
     square_detector(monkeypatch, tiling)(np.zeros((12_000, 400, 3), np.uint8))
     assert len(held) > 1000 and max(held) < 60
+
+
+def test_gdals_cache_is_small_only_while_a_raster_is_read(monkeypatch, tmp_path):
+    path, sizes = save_raster(tmp_path / "a.tif", ground(SIZE, SCATTERED), **BLOCKS), []
+    detector = square_detector(monkeypatch)
+    detector.backend.network.before_call = lambda: sizes.append(get_gdal_config("GDAL_CACHEMAX"))
+    with rasterio.Env(GDAL_CACHEMAX=2**30):
+        detector(path)
+        assert sizes[0] < 2**26 and get_gdal_config("GDAL_CACHEMAX") == 2**30
 
 
 def save_with_island(path, kind, island, boxes):

@@ -31,7 +31,13 @@ def release_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         for setting, variable, usual in _USUAL:
             libc.mallopt(setting, int(os.environ.get(variable, usual)))
-        libc.malloc_trim(0)
+    hand_back_freed_memory()
+
+
+def hand_back_freed_memory() -> None:
+    """To the kernel, once. No setting changes."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 @contextmanager

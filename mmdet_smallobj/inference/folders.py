@@ -17,6 +17,7 @@ from ..core.scene import RasterScene
 from ..core.tiling import TileLog
 from ..errors import UserError
 from ..formats.table import default_format
+from ..memory import hand_back_freed_memory
 from .counts import Tally
 from .detector import Detector
 from .frames import End, Frame, in_batches, read_frames
@@ -131,6 +132,8 @@ def _detect_all(
             new = [frame for frame in frames if stored.get(frame) is None]
             log = _tile_log(new[0], folder, later) if new else None
             outcomes = stored | dict(zip(new, detector.outcomes(new, log), strict=True))
+            if log:  # what the network has freed would lie idle while another thread writes
+                hand_back_freed_memory()
             for item in batch:
                 if isinstance(item, End):
                     failures += [item.error] if item.error else []

@@ -26,8 +26,10 @@ def enlarging(row: np.ndarray, target: np.ndarray) -> tuple[np.ndarray, np.ndarr
             continue
         gains.append((newcomer, free))
         while free is not None:
-            mover = holders[free] = claimants[free]
-            free, held[mover] = held.get(mover), free
+            mover = claimants[free]
+            given_up = held.get(mover)
+            holders[free], held[mover] = mover, free
+            free = given_up
     rows, labels = np.array(gains, int).reshape(-1, 2).T
     return rows, labels
 

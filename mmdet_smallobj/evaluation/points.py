@@ -227,7 +227,7 @@ def evaluate(
         "F": 100 * tally.f1,
         "precision": 100 * tally.precision,
         "recall": 100 * tally.recall,
-        f"RMSE_{reach.unit}": math.sqrt(np.square(errors).sum() / max(len(errors), 1)),
+        **({f"RMSE_{reach.unit}": np.sqrt(np.square(errors).mean())} if len(errors) else {}),
         "count_error": 100 * tally.total_error,
         f"distance_{reach.unit}": reach.value,
         "AP": 100 * sum(_ap(every, label) for label in present) / max(len(present), 1),

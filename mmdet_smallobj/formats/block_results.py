@@ -70,7 +70,7 @@ def _by_block(found: Detections, blocks: list[Record]) -> list[Detections]:
         holds_centre = ((centres(boxes) >= 0) & (centres(boxes) < size_wh)).all(1)
         i, j, shared = overlaps(piece, labels)
         iou = shared / (area(piece)[i] + area(labels)[j] - shared)
-        strength = holds_centre * _FITS / 2
+        strength = np.where(holds_centre, _FITS / 2, 0)
         np.maximum.at(strength, i, iou * (iou >= _FITS))
         wins = strength > claim[rows]
         home[rows[wins]], claim[rows[wins]] = index, strength[wins]

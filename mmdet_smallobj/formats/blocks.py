@@ -39,7 +39,7 @@ def is_large(record: Record) -> bool:
 def centred_inside(record: Record) -> np.ndarray:
     """(N,): which objects have their centres on the image."""
     xy = centres(record.boxes)
-    return ((xy >= 0) & (xy < record.size_wh)).all(1)
+    return np.all((xy >= 0) & (xy < record.size_wh), axis=1)
 
 
 def _least_side(record: Record) -> float:

@@ -21,11 +21,11 @@ def check_coverage(records: Sequence[Record]) -> None:
     near, far = counts.sum(0)
     if near < _LEAST_SHARE * (near + far):
         others = " and the other rasters" * (len(records) > 1)
+        barest = records[int(counts[:, 1].argmax())].image
         raise UserError(
-            f"The labels cover only {near / (near + far):.0%} of "
-            f"{records[counts[:, 1].argmax()].image}{others}. If the rest is not labelled, draw "
-            "polygons around what is, and save them beside the labels as aoi.gpkg or aoi.geojson. "
-            "If the rest has no objects, add --aoi all."
+            f"The labels cover only {near / (near + far):.0%} of {barest}{others}. If the rest is "
+            "not labelled, draw polygons around what is, and save them beside the labels as "
+            "aoi.gpkg or aoi.geojson. If the rest has no objects, add --aoi all."
         )
 
 

@@ -23,6 +23,7 @@ from .layout import NAMELESS, POINTS, Findings, Layout, classes_of
 from .listing import listed_layout, split_of_file
 from .pairing import place, read_pairs
 from .reading import Tree, composed, opening, until_edited
+from .scored import single_file
 from .shapes import Drawing
 from .split_lists import image_splits
 
@@ -31,7 +32,8 @@ _NAMES_IMAGES = re.compile(r"(?i)image|file|path")
 
 def _tables(root: Path, tree: Tree, each: int | None = None) -> list[Path]:
     """Those with an x column that name their images, or have an image's name."""
-    stems = {composed(image.stem) for image in tree.files(IMAGE_SUFFIXES)}
+    files = tree.files({".csv"}, each) if root.is_dir() else single_file(root, "points.csv")
+    stems = {composed(image.stem) for image in tree.files(IMAGE_SUFFIXES)} if files else ()
 
     def has_points(path: Path) -> bool:
         start = opening(path, 2**12).decode("latin-1")
@@ -39,7 +41,6 @@ def _tables(root: Path, tree: Tree, each: int | None = None) -> list[Path]:
             return False
         return composed(path.stem) in stems or bool(_NAMES_IMAGES.search(start))
 
-    files = tree.files({".csv"}, each) if root.is_dir() else [root] * (root.suffix == ".csv")
     return list(filter(has_points, files))
 
 
@@ -65,9 +66,13 @@ def open_layout(
     area_layers = [*layers_beside([], tree, aoi)]
     roles = Roles(area_layers, {"default": tree.files(IMAGE_SUFFIXES)}, tree.root)
     areas = Areas(area_layers, roles, aoi)
-    readers = {n: partial(_in_blocks, read, areas, findings) for n, read in layout.splits.items()}
-    nameless = layout.classes == (NAMELESS,)
-    return Layout(layout.classes, readers, POINTS, nameless=nameless, on_ground=True)
+    return Layout(
+        layout.classes,
+        {name: partial(_in_blocks, read, areas, findings) for name, read in layout.splits.items()},
+        POINTS,
+        nameless=layout.classes == (NAMELESS,),
+        on_ground=True,
+    )
 
 
 def _in_blocks(read: Callable[[], list[Record]], areas: Areas, findings: Findings) -> list[Record]:
@@ -81,11 +86,15 @@ def _in_blocks(read: Callable[[], list[Record]], areas: Areas, findings: Finding
                 "save map coordinates as a GeoPackage or GeoJSON instead."
             )
         may_be_cut = whole.labelled and (is_large(whole) or areas.speak_of(whole))
-        if may_be_cut and whole.image and place_of(whole.image):
-            check_coverage([] if areas.speak_of(whole) or not len(whole.labels) else [whole])
+        if not (may_be_cut and whole.image and place_of(whole.image)):
+            records.append(whole)
+        elif areas.speak_of(whole):
+            records += areas.blocks_of(whole, findings)
+        elif len(whole.labels):
+            check_coverage([whole])
             records += areas.blocks_of(whole, findings)
         else:
-            records.append(whole)
+            findings.note("rasters with no label on them, left out", whole.image)
     return records
 
 
@@ -113,7 +122,8 @@ def _parse(path: Path, class_column: str | None) -> list[Drawing]:
         if row["x"] or row["y"]:  # blanks stand for an image with no objects
             drawing.add_point(row.get("label", NAMELESS), row["x"], row["y"])
 
-    read_table(path, CENTRE, add, class_column)
+    if opening(path, 99).strip():
+        read_table(path, CENTRE, add, class_column)
     values = np.array([box for drawing in images.values() for box in drawing.boxes])
     if not (values % 1).any():  # whole numbers count pixels, and a click is in its pixel's middle
         for drawing in images.values():

@@ -89,10 +89,11 @@ class Dataset:
     def _hold_out_rule(self, split: str, records: list[Record]) -> Callable[[list[Record]], Parts]:
         if split.endswith(splits.BY_NAME):
             return hold_out_by_name
-        images = {record.image for record in records}
-        is_one_large = len(records) == 1 and is_large(records[0])
-        on_ground = self.layout.on_ground and all(image and place_of(image) for image in images)
-        return hold_out_ground if on_ground or (is_one_large and all(images)) else hold_out
+        is_one_large = len(records) == 1 and records[0].image and is_large(records[0])
+        if is_one_large or any(record.window for record in records):
+            return hold_out_ground
+        are_placed = (record.image and place_of(record.image) for record in records)
+        return hold_out_ground if self.layout.on_ground and all(are_placed) else hold_out
 
     def _without_ignored(self, records: list[Record]) -> list[Record]:
         """The objects of ignored classes become regions."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from ..core.headers import IMAGE_SUFFIXES
 from ..core.records import Record
 from ..errors import UserError
 from .areas import Areas, layers_beside
-from .blocks import centred_inside, data_at, is_large
+from .blocks import centred_inside, cut, data_at, is_large
 from .coverage import check_coverage
 from .format import Format, LabelFiles
 from .ground import Footprints, place_of
@@ -21,6 +21,7 @@ from .layers import SUFFIXES, is_layer_file, read_layers
 from .layout import POINTS, Findings, Layout
 from .reading import Tree, is_ours, is_wanted
 from .split_lists import image_splits
+from .splits import role
 
 _HEIGHTS = re.compile(r"(?i)(?<![a-z])n?(dsm|dtm|dem|chm)(?![a-z])")
 _MANY_TILES = 10
@@ -49,20 +50,24 @@ def open_layout(
     if not splits:
         raise UserError(f"{tree.root} has layers but no rasters. Give the folder that holds both.")
     files = _layer_files(root, tree)
-    layers = [layer for path in files for layer in read_layers(path)]
+    layers = []
+    for path in files:
+        with findings.guard():
+            layers += read_layers(path)
     every_layer = [*layers, *layers_beside(files, tree, aoi)]
     roles = Roles(every_layer, splits, tree.root)
     areas = Areas(every_layer, roles, aoi)
     layers = [layer for layer in layers if not (layer in areas.layers or roles.is_area(layer))]
     labels = Labels(layers, roles, class_column, findings)
     if not labels.classes:
-        raise UserError(f"The layers of {root} have no points or polygons to take as labels.")
+        empty = f"The layers of {root} have no points or polygons to take as labels."
+        raise UserError(findings.faults[0] if findings.faults else empty)
     if root.is_file() and root not in files:
         splits, listed = {"default": [root]}, False
     reader = _Reader(labels, areas, findings)
     return Layout(
         labels.classes,
-        {name: partial(reader.read, images, listed) for name, images in splits.items()},
+        {name: partial(reader.read, name, images, listed) for name, images in splits.items()},
         POINTS if labels.are_points else "coco",
         nameless=labels.nameless,
         on_ground=True,
@@ -75,10 +80,12 @@ class _Reader:
     areas: Areas
     findings: Findings
 
-    def read(self, images: Sequence[Path], listed: bool) -> list[Record]:
+    def read(self, split: str, images: Sequence[Path], listed: bool) -> list[Record]:
         wholes = [self.labels.on(raster, self.findings) for raster in self._rasters(images)]
-        if not (listed or any(len(record.labels) for record in wholes)):
-            raise self.labels.nowhere(wholes[0].image)
+        if not any(len(record.labels) for record in wholes):
+            if role(split) != "test":
+                raise self.labels.nowhere(wholes[0].image)
+            return [block for whole in wholes for block in cut(replace(whole, labelled=False))]
         wholes = self._less_labels_on_nodata(wholes)
         unlabelled = self._unlabelled([r for r in wholes if not self.areas.speak_of(r)], listed)
         wholes = [record for record in wholes if record not in unlabelled]

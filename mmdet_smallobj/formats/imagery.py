@@ -5,8 +5,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
-
 from ..core import rasters
 from ..core.bands import COLOUR, GREY
 from ..core.headers import open_picture
@@ -16,14 +14,15 @@ from ..errors import UserError
 
 def describe_imagery(images: Iterable[Path]) -> list[str]:
     """A line for each kind, the commonest first. A broken file is reported elsewhere."""
-    kinds = defaultdict(list)
+    kinds: dict[tuple[tuple[str, ...], str, bool], list[float]] = defaultdict(list)
     for image in images:
         with suppress(UserError, OSError):
-            ground = ground_xy(image)
-            kinds[*_bands_and_depth(image), ground is None].append(ground)
+            pixel_xy = ground_xy(image)
+            metres = 0 if pixel_xy is None else pixel_xy.mean()
+            kinds[*_bands_and_depth(image), pixel_xy is None].append(metres)
     lines = []
     for (bands, depth, is_photo), grounds in sorted(kinds.items(), key=lambda k: -len(k[1])):
-        ground = "no ground resolution" if is_photo else _resolution(np.mean(grounds, axis=1))
+        ground = "no ground resolution" if is_photo else _resolution(grounds)
         count = f"{len(grounds):,} file{'s' * (len(grounds) > 1)}"
         lines.append(f"{count}: {', '.join(bands)}; {depth}; {ground}")
     return lines
@@ -41,6 +40,6 @@ def _bands_and_depth(image: Path) -> tuple[tuple[str, ...], str]:
     return GREY if is_grey else COLOUR, "16 bits" if is_deep else "8 bits"
 
 
-def _resolution(metres: np.ndarray) -> str:
-    ends = dict.fromkeys(f"{value:.2g}" for value in (metres.min(), metres.max()))
+def _resolution(metres: list[float]) -> str:
+    ends = dict.fromkeys(f"{value:.2g}" for value in (min(metres), max(metres)))
     return f"{' to '.join(ends)} m a pixel"

@@ -112,11 +112,10 @@ def _objects(layer: Layer, roles: Roles, class_column: str | None, findings: Fin
     kinds = np.where(shapely.is_empty(layer.shapes), -1, shapely.get_dimensions(layer.shapes))
     findings.note("features with no geometry, left out", layer, (kinds < 0).sum())
     findings.note("lines, left out", layer, (kinds == _LINE).sum())
-    points, owners = shapely.get_parts(
-        np.where(kinds == _POINT, layer.shapes, None), return_index=True
-    )
+    clicks = np.flatnonzero(kinds == _POINT)
+    points, owners = shapely.get_parts(layer.shapes[clicks], return_index=True)
     polygons = np.flatnonzero(kinds == _POLYGON)
-    shapes, rows = np.append(points, layer.shapes[polygons]), np.append(owners, polygons)
+    shapes, rows = np.append(points, layer.shapes[polygons]), np.append(clicks[owners], polygons)
     if len(rows) and (column := class_column_of(layer, class_column)):
         return Objects(layer, shapes, classes_in(layer, column, rows.tolist()), True)
     name = roles.class_in_name(layer)

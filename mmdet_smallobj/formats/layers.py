@@ -25,6 +25,8 @@ SUFFIXES = frozenset({".geojson", ".json", ".gpkg", ".shp"})
 _LON_LAT = "EPSG:4326"
 _GEOJSON = re.compile(rb'"type"\s*:\s*"Feature(Collection)?"')
 _MAGIC = {".gpkg": b"SQLite format 3\0", ".shp": b"\0\0\x27\x0a"}
+_VIRTUAL = re.compile(r"(?is)\bvirtual\b.*\busing\b")
+_SPATIAL_INDEX = re.compile(r'(?i)CREATE VIRTUAL TABLE ("([^"]|"")*"|\w+) USING rtree ?\([\w, ]*\)')
 # QGIS keeps the latest edits of an open GeoPackage in its -wal file.
 _COMPANIONS = {".gpkg": (".gpkg-wal",), ".shp": (".shx", ".dbf", ".prj", ".cpg")}
 
@@ -135,9 +137,8 @@ def _copy_companions(path: Path, copy: Path, suffixes: Collection[str]) -> set[s
 def _tables(copy: Path, path: Path) -> list[str]:
     """A GeoPackage's layers of features. A virtual table may stand for any file or URL."""
     with closing(sqlite3.connect(copy)) as database:
-        virtual = "SELECT sql FROM sqlite_master WHERE type = 'table' AND NOT rootpage"
-        spatial_index = r'(?i)CREATE VIRTUAL TABLE ("([^"]|"")*"|\w+) USING rtree ?\([\w, ]*\)'
-        if not all(re.fullmatch(spatial_index, sql) for (sql,) in database.execute(virtual)):
+        schema = [str(sql) for (sql,) in database.execute("SELECT sql FROM sqlite_master")]
+        if not all(map(_SPATIAL_INDEX.fullmatch, filter(_VIRTUAL.search, schema))):
             raise UserError(f"{path} has a virtual table. Export its layers to a new GeoPackage.")
         features = "SELECT table_name FROM gpkg_contents WHERE data_type = 'features'"
         return [name for (name,) in database.execute(features)]

@@ -5,12 +5,16 @@ import numpy as np
 import pytest
 import shapely
 import torch
+from mmengine.registry import DATASETS
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 import mmdet_smallobj as so
+import mmdet_smallobj.register
 from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.core.records import Record
+from mmdet_smallobj.engine.config import read_config
+from mmdet_smallobj.engine.derived import with_data
 from mmdet_smallobj.errors import UserError
 from mmdet_smallobj.evaluation import points
 from mmdet_smallobj.evaluation.metrics import DenseCocoMetric, PointMetric, thresholds_from
@@ -173,6 +177,20 @@ def test_another_counters_table_needs_only_its_points(tmp_path):
     scores = so.score(tmp_path / "data", tmp_path / "found.csv", match_distance="6")
     assert (scores["precision"], scores["RMSE_px"]) == (100, pytest.approx(5))
     assert scores["recall"] == pytest.approx(100 - 100 / len(xy))
+
+
+def test_the_options_for_layers_reach_a_runs_datasets_and_metrics(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_ortho(tmp_path / "data/a.tif", (600, 600), xy := spots((600, 600)))
+    save_layer(tmp_path / "data/clicks.gpkg", shapely.points(xy), kind=xy[:, 0] % 2)
+    save_layer(tmp_path / "west.geojson", [shapely.box(0, 0, 300, 600)])
+    options = {"class_column": "kind", "aoi": "west.geojson", "match_distance": "2m"}
+    cfg = with_data(read_config("aerial_n", {"data": "data", **options}))
+    monkeypatch.chdir(tmp_path / "data")
+    assert cfg.val_evaluator == cfg.test_evaluator == {"type": "PointMetric", "distance": "2m"}
+    dataset = DATASETS.build({**cfg.val_dataloader.dataset, "pipeline": []})
+    assert dataset.metainfo["classes"] == ("0", "1")
+    assert max(dataset.get_data_info(i)["record"].window[2] for i in range(len(dataset))) <= 300
 
 
 def test_inspect_says_what_the_imagery_is_and_counts_each_object_once(tmp_path):

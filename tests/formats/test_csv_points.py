@@ -51,6 +51,12 @@ def test_repair_drops_only_repeated_points_and_those_outside(tmp_path):
     assert points([repair(record, Findings(), points=True)]) == {"a": [[1.5, 1.5], [5.5, 5.5]]}
 
 
+def test_a_point_of_an_ignored_class_becomes_a_region_of_no_size(tmp_path):
+    files = {"csv/a.csv": "x,y,class\n10,10,seal\n18,12,unsure\n", "csv/b.csv": ""}
+    [record, *_] = open_dataset(save(tmp_path, files), ignore_classes=["unsure"]).read("all")
+    assert repair(record, Findings(), points=True).regions.tolist() == [[18.5, 12.5, 18.5, 12.5]]
+
+
 def test_a_bad_point_is_named(tmp_path):
     with pytest.raises(UserError, match=r"a\.csv, line 3: a point is two numbers"):
         open_dataset(save(tmp_path, {"csv/a.csv": "x,y\n1,1\n2,\n"}))

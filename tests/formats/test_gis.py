@@ -10,6 +10,7 @@ from rasterio import Affine
 from mmdet_smallobj.core.images import read_record
 from mmdet_smallobj.errors import UserError
 from mmdet_smallobj.formats.dataset import open_dataset
+from mmdet_smallobj.formats.layout import Findings
 from tests.orthos import (
     HALF,
     NORTH_UP,
@@ -192,6 +193,17 @@ def test_one_layer_labels_many_tiles_and_those_beyond_it_are_left_out(tmp_path):
     records = read(tmp_path)
     assert [record.name for record in records] == ["0", "1", "2"]
     assert sum(len(record.labels) for record in records) == len(xy)
+
+
+def test_a_test_split_needs_no_labels_and_a_broken_layer_hides_no_other(tmp_path):
+    for split in ("train", "val", "test"):
+        save_ortho(tmp_path / f"{split}/{split}_plot.tif", TILE, spots(TILE))
+    for split in ("train", "val"):
+        save_layer(tmp_path / f"{split}/{split}_plot.gpkg", shapely.points(spots(TILE)))
+    (tmp_path / "train/more.geojson").write_text("{")
+    data = open_dataset(tmp_path, findings=Findings(tolerant=True))
+    assert [data.read(split)[0].labelled for split in ("train", "test")] == [True, False]
+    assert "more.geojson, line 1" in data.findings.faults[0]
 
 
 def test_points_in_pixels_on_an_ortho_are_cut_and_checked_as_a_layer_is(ortho):

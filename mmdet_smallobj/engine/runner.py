@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import torch
 from mmengine import Config
-from mmengine.dist import broadcast_object_list, is_distributed
+from mmengine.dist import barrier, broadcast_object_list, is_distributed
 from mmengine.model import is_model_wrapper
 from mmengine.registry import RUNNERS
 from mmengine.runner import Runner
@@ -128,7 +128,9 @@ class SmallObjRunner(Runner):
                 self._train_dataloader = deepcopy(self.cfg.train_dataloader)
                 self._val_dataloader = deepcopy(self.cfg.get("val_dataloader"))
             work_dir.check_free(folder, self._load_from if self._resume else None)
-            return super().train()
+            model = super().train()
+        barrier()  # or another rank could go on to open best.pth before the first has written it
+        return model
 
     def test(self) -> dict[str, Any]:
         with self._running():

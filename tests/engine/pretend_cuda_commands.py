@@ -25,6 +25,7 @@ if "RANK" in os.environ:
 import mmdet_smallobj.register  # noqa: E402, F401
 
 # isort: split
+import torch  # noqa: E402
 from mmengine.runner import Runner  # noqa: E402
 from torch.utils._python_dispatch import _disable_current_modes  # noqa: E402
 
@@ -59,6 +60,9 @@ def decomposing_to(operator, arguments, options):
 
 
 pretend_cuda.run = decomposing_to
+# torch's exporter saves and restores the GPU's random state, wherever the model is.
+torch.cuda.get_rng_state = lambda *unused: torch.zeros(1)
+torch.cuda.set_rng_state = lambda *unused: None
 call_hook, counts = Runner.call_hook, []
 
 

@@ -4,6 +4,7 @@ All run the same weights at the same threshold, with 500 detections allowed.
 """
 
 import argparse
+import os
 import time
 from pathlib import Path
 
@@ -67,6 +68,7 @@ if __name__ == "__main__":
     parser.add_argument("split", type=Path, help="such as VisDrone2019-DET-val")
     parser.add_argument("exports", nargs="*", help="the same model, from `smallobj export`")
     args = parser.parse_args()
+    os.environ["SMALLOBJ_CACHE"] = "off"  # or the checkpoint would run as an export too
     print(machine())
     for score_thr in (0.25, 0.001):
         compare([args.checkpoint, *args.exports], read_split(args.split, "val"), score_thr)

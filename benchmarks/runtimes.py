@@ -14,7 +14,7 @@ if __name__ == "__main__":
     parser.add_argument("exports", nargs="+")
     frame = np.random.default_rng(0).integers(256, size=(765, 1360, 3), dtype=np.uint8)
     for path in parser.parse_args().exports:
-        backend, onnxruntime = Detector(path).backend, runtimes.onnxruntime()
+        backend, onnxruntime = Detector(path, device="cpu").backend, runtimes.onnxruntime()
         images, options = (
             backend.description.framing.prepare(frame)[0][None],
             onnxruntime.SessionOptions(),

@@ -1,4 +1,4 @@
-"""Print versions, devices and which operators are in use."""
+"""Print versions, devices, runtimes and which operators are in use."""
 
 import argparse
 import platform
@@ -14,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from ..compat import mmcv_ops
     from ..engine.devices import gpu_problem
+    from ..inference import model_cache, runtimes
 
     torch = import_module("torch")
     packages = ("torch", "torchvision", "numpy", "cv2", "mmengine", "mmcv", "mmdet", "mmyolo")
@@ -30,5 +31,10 @@ def run(args: argparse.Namespace) -> None:
     rows["nms"] = "mmcv" if mmcv_ops.COMPILED else "torchvision"
     on_cuda = gpus and mmcv_ops.has_cuda_operators()
     rows["deformable convolution"] = "mmcv on GPUs, portable on the CPU" if on_cuda else "portable"
+    rows["openvino"] = runtimes.openvino().__version__ if runtimes.has_openvino() else "none"
+    onnxruntime = runtimes.onnxruntime()
+    providers = ", ".join(onnxruntime.get_available_providers()).replace("ExecutionProvider", "")
+    rows["onnxruntime"] = f"{onnxruntime.__version__} ({providers})"
+    rows["model cache"] = str(model_cache.location() or "off")
     for name, value in rows.items():
         print(f"{name:<24}{value}")

@@ -1,5 +1,6 @@
 """From a network's dense predictions to detections: a threshold, then non-maximum suppression."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -125,13 +126,17 @@ class Selection:
 
 
 def candidates(
-    boxes: np.ndarray, scores: np.ndarray, score_thr: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Copies of the rows of (N, 4) boxes and (N, C) scores that have a score above `score_thr`."""
-    kept = np.zeros(len(scores), bool)
-    kept[np.flatnonzero(scores > score_thr) // scores.shape[1]] = True  # ten times `any`'s speed
-    rows = np.flatnonzero(kept)
-    return boxes.take(rows, axis=0), scores.take(rows, axis=0)
+    outputs: Iterable[Sequence[np.ndarray]], score_thr: float
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Of each image's (N, 4) boxes and (N, C) scores, copies of the rows with a higher score."""
+    kept_boxes, kept_scores = [], []
+    for boxes, scores in outputs:
+        passed = np.zeros(len(scores), bool)
+        passed[np.flatnonzero(scores > score_thr) // scores.shape[1]] = True  # faster than `any`
+        rows = np.flatnonzero(passed)
+        kept_boxes.append(boxes.take(rows, axis=0))
+        kept_scores.append(scores.take(rows, axis=0))
+    return kept_boxes, kept_scores
 
 
 def _highest(values: np.ndarray, count: int) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Iterator
 from threading import Lock
 from typing import Any
 
@@ -60,22 +61,22 @@ class OpenVINONetwork:
             self._requests[key] = self._compile(*key)
         return self._requests[key][: len(images)]
 
-    def _run(self, images: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        requests = self._requests_for(images)
-        try:
-            for request, image in zip(requests, images, strict=True):
-                request.start_async([image[None]], share_inputs=True)
-        finally:
-            for request in requests:  # also after Ctrl-C, since they are reading `images`
-                request.wait()
-        outputs = ([r.get_tensor(name).data[0] for name in ("boxes", "scores")] for r in requests)
-        return [candidates(boxes, scores, self.score_thr) for boxes, scores in outputs]
+    def _outputs(self, images: np.ndarray) -> Iterator[list[np.ndarray]]:
+        """Each image's boxes and scores, in memory that the next image may overwrite."""
+        for group in np.split(images, range(self.batch, len(images), self.batch)):
+            requests = self._requests_for(group)
+            try:
+                for request, image in zip(requests, group, strict=True):
+                    request.start_async([image[None]], share_inputs=True)
+            finally:
+                for request in requests:  # also after Ctrl-C, since they are reading `images`
+                    request.wait()
+            for request in requests:
+                yield [request.get_tensor(name).data[0] for name in ("boxes", "scores")]
 
     def __call__(self, images: np.ndarray) -> tuple[Any, Any]:
-        groups = np.split(images, range(self.batch, len(images), self.batch))
         with self._turn:
-            rows = [pair for group in groups for pair in self._run(group)]
-        return [boxes for boxes, _ in rows], [scores for _, scores in rows]
+            return candidates(self._outputs(images), self.score_thr)
 
 
 def read_model(content: bytes) -> tuple[Any, Any]:
@@ -103,10 +104,13 @@ def fastest_precision(core: Any, model: Any, description: Description) -> str:
     if native != "bf16" or any("Quantize" in op.get_type_name() for op in model.get_ops()):
         return "f32"
     exact, rounded = (OpenVINONetwork(core, model, precision) for precision in ("f32", "bf16"))
-    return "bf16" if survives_rounding(exact, rounded, description) else "f32"
+    try:
+        return "bf16" if _survives_rounding(exact, rounded, description) else "f32"
+    except RuntimeError:  # some operator has no kernel for it
+        return "f32"
 
 
-def survives_rounding(exact: Network, rounded: Network, description: Description) -> bool:
+def _survives_rounding(exact: Network, rounded: Network, description: Description) -> bool:
     """The probe is wide, so a graph that holds places in 8 bits of mantissa fails by pixels."""
     errors = differences(exact, rounded, probes(description)[-1], _SMALL_BOX)
     box_error, score_error = np.quantile(errors, 0.99, axis=1)

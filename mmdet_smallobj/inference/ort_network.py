@@ -30,8 +30,7 @@ class ORTNetwork:
 
     def __call__(self, images: np.ndarray) -> tuple[Any, Any]:
         outputs = self.session.run(["boxes", "scores"], {"images": images})
-        rows = [candidates(*pair, self.score_thr) for pair in zip(*outputs, strict=True)]
-        return [boxes for boxes, _ in rows], [scores for _, scores in rows]
+        return candidates(zip(*outputs, strict=True), self.score_thr)
 
 
 def _providers(device: str, content: bytes) -> list[tuple[str, dict[str, Any]]]:
@@ -50,7 +49,8 @@ def _providers(device: str, content: bytes) -> list[tuple[str, dict[str, Any]]]:
         chain["cuda"] = gpu | {"cudnn_conv_algo_search": "HEURISTIC"}  # or each size is tuned
     if kind == "coreml":
         chain["coreml"] = {"ModelFormat": "MLProgram"}
-    return [(_PROVIDERS[name], options) for name, options in (chain | {"cpu": {}}).items()]
+    chain["cpu"] = {}
+    return [(_PROVIDERS[name], options) for name, options in chain.items()]
 
 
 def _engine_cache(content: bytes) -> dict[str, Any]:

@@ -32,7 +32,7 @@ def export(tmp_path_factory):
 def test_candidates_are_the_rows_with_any_score_above_the_threshold():
     boxes, scores = np.random.default_rng(0).random((2, 200, 4))
     kept = scores.max(1) > 0.9
-    np.testing.assert_equal(candidates(boxes, scores, 0.9), (boxes[kept], scores[kept]))
+    np.testing.assert_equal(candidates([(boxes, scores)], 0.9), ([boxes[kept]], [scores[kept]]))
 
 
 def test_a_batch_gives_each_image_its_own_rows(export):
@@ -72,7 +72,7 @@ def in_bfloat16(values):
 def test_bfloat16_is_used_where_it_is_native_and_keeps_the_boxes(
     export, monkeypatch, native, wanted, rounds_boxes, chosen
 ):
-    openvino, run = runtimes.openvino(), OpenVINONetwork._run
+    openvino, run = runtimes.openvino(), OpenVINONetwork._outputs
 
     class Core(openvino.Core):
         def get_property(self, device, name):
@@ -92,7 +92,7 @@ def test_bfloat16_is_used_where_it_is_native_and_keeps_the_boxes(
         return [(in_bfloat16(b) if rounds_boxes else b, in_bfloat16(s)) for b, s in rows]
 
     monkeypatch.setattr(openvino, "Core", Core)
-    monkeypatch.setattr(OpenVINONetwork, "_run", rounding)
+    monkeypatch.setattr(OpenVINONetwork, "_outputs", rounding)
     monkeypatch.setenv("SMALLOBJ_PRECISION", wanted)
     assert Detector(export, device="cpu").backend.network.precision == chosen
 

@@ -82,6 +82,25 @@ def apply_data_settings(cfg: Config) -> None:
         _set_class_count(cfg, len(data.layout.classes))
 
 
+def reading_of(cfg: Config) -> dict[str, Any]:
+    """The options with which a resolved config reads and scores its dataset, if it has any."""
+    dataset = datasets_of(cfg).get("train", {})
+    options = _layer_options(dataset)
+    for metric in nodes(cfg.get("val_evaluator")):
+        if kind(metric) == _PARTS[POINTS].metric and metric.get("distance") is not None:
+            options["match_distance"] = metric["distance"]
+    return options and {"data": dataset.get("data_root"), **options}
+
+
+def follow_reading(cfg: Config, reading: dict[str, Any]) -> None:
+    """Before `data` is applied. Other options could change what the same dataset holds out."""
+    root = cfg.get("data")
+    if reading and root and Path(root).expanduser().resolve() == Path(reading["data"]).resolve():
+        for name in reading.keys() & {"class_column", "aoi", "match_distance"}:
+            if cfg.get(name) is None:
+                cfg[name] = reading[name]
+
+
 def _layer_options(settings: dict[str, Any]) -> dict[str, Any]:
     """Those that are set. A file's path is made absolute, as the dataset's is."""
     names = ("class_column", "aoi")

@@ -20,8 +20,14 @@ from ..formats.layout import POINTS
 from ..models.family import family_in
 from . import checkpoint, fit_rules, measure
 from .crop_settings import crop_step
-from .data_settings import datasets_of, is_ours, open_configured
-from .derived import resolve, with_data
+from .data_settings import (
+    apply_data_settings,
+    datasets_of,
+    follow_reading,
+    is_ours,
+    open_configured,
+)
+from .derived import apply_settings, resolve
 
 # What `fit` may name, and the settings by which a config or a command states each itself.
 _STATED_BY = {
@@ -166,7 +172,7 @@ def record(cfg: Config) -> dict[str, Any]:
     }
 
 
-def to_checkpoint(cfg: Config, loaded: dict[str, Any]) -> None:
+def _to_checkpoint(cfg: Config, loaded: dict[str, Any]) -> None:
     """Give a config, whose data is applied, what its checkpoint's run took from the data."""
     names, numbers = cfg.pop("fit", None) or (), cfg.pop("bands", None)
     description = checkpoint.stored_description(loaded)
@@ -195,6 +201,8 @@ def to_checkpoint(cfg: Config, loaded: dict[str, Any]) -> None:
 
 def resolved_for(cfg: Config, loaded: dict[str, Any]) -> Config:
     """A resolved copy of a config that builds this checkpoint's model."""
-    cfg = with_data(cfg)
-    to_checkpoint(cfg, loaded)
+    cfg = apply_settings(cfg)
+    follow_reading(cfg, loaded.get("meta", {}).get("reading", {}))
+    apply_data_settings(cfg)
+    _to_checkpoint(cfg, loaded)
     return resolve(cfg)

@@ -22,7 +22,7 @@ from ..reports.errors_page import write_errors_page
 from . import checkpoint, fit, parts, stock, work_dir
 from .config import config_mistakes
 from .data_settings import is_ours, open_configured, set_classes
-from .derived import resolve, with_data
+from .derived import apply_settings, resolve, with_data
 from .precision import use_mixed_precision
 
 
@@ -49,8 +49,8 @@ def _build_runner(cfg: Config) -> Any:
 
 
 def _prepared(cfg: Config) -> Config:
-    """A copy with its data applied, and a work directory."""
-    cfg = with_data(cfg)
+    """A copy, with a work directory."""
+    cfg = apply_settings(cfg)
     if cfg.get("work_dir") is None:
         cfg.work_dir = str(work_dir.default_for(cfg.filename))
     return cfg
@@ -84,10 +84,11 @@ def train(
         source = work_dir.latest_checkpoint(Path(cfg.work_dir)) if resume == "auto" else resume
         cfg.resume, cfg.load_from = bool(source), str(source) if source else cfg.get("load_from")
     if cfg.get("resume"):
-        fit.to_checkpoint(cfg, checkpoint.load(cfg.load_from))
+        cfg = fit.resolved_for(cfg, checkpoint.load(cfg.load_from))
     else:
+        cfg = with_data(cfg)
         chosen = fit.to_data(cfg, timed=time_limit is not None)
-    cfg = resolve(cfg)
+        cfg = resolve(cfg)
     stock.adopt(cfg)
     if time_limit is not None:
         schedule = cfg.get("default_hooks", {}).get("param_scheduler") or {}

@@ -29,6 +29,7 @@ from . import checkpoint, devices, fit, parts, resuming, work_dir
 from .best import ResultsHook
 from .console import ConsoleHook
 from .curves import CurvesHook
+from .data_settings import reading_of
 from .derived import resolve
 from .hooks import DivergenceHook
 from .loop import ProgressLoop
@@ -261,6 +262,7 @@ class SmallObjRunner(Runner):
                 "split": dataset.get("split"),
                 "ignore_classes": list(dataset.get("ignore_classes", ())),
                 "fit": fit.record(self.cfg),
+                "reading": reading_of(self.cfg),
                 "optimizer_options": sorted(self.optimizer_options),
                 **meta,
             },

@@ -52,6 +52,7 @@ def spots(tmp_path_factory):
 def run(spots, tmp_path_factory):
     work = tmp_path_factory.mktemp("run")
     options = SMALL | {"train_dataloader.sampler.repeats": 130}
+    options["match_distance"] = "2m"
     return so.train("aerial_n", spots, work_dir=work, epochs=1, cfg_options=options)
 
 

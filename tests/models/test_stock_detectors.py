@@ -82,7 +82,7 @@ def test_trains_tests_predicts_and_exports(name, scenes, tmp_path):
     if name == "faster_rcnn":
         with pytest.raises(UserError, match="single-stage"):
             export(tmp_path / "run/best.pth", tmp_path / "model.onnx")
-    else:
+    elif name == "fcos":  # an export takes long, and the slow tests on pretend CUDA do the others
         exported = export(tmp_path / "run/best.pth", tmp_path / "model.onnx").path
         assert Detector(exported, score_thr=0)(image).scores[:5] == pytest.approx(
             found.scores[:5], rel=1e-3

@@ -20,7 +20,7 @@ GEOPACKAGE, GEOJSON = "detections.gpkg", "detections.geojson"
 MAP_FORMATS = {"geojson": GEOJSON, "gpkg": GEOPACKAGE}
 _LAYER = "detections"
 _DECIMALS = 8  # of a degree, which is a millimetre
-_ROWS_AT_ONCE = 2**16
+_ROWS_AT_ONCE = 2**18  # adding to a layer is three times as slow as writing it
 
 
 def check_placed(path: object, place: Place | None, file_format: str) -> None:

@@ -124,7 +124,7 @@ class RunFolder:
         self.notes: list[str] = []
         self._begun = False
         self._aside: Path | None = None
-        self._next_refresh = 0.0
+        self._next_refresh, self._is_fresh = 0.0, False
         self._video: VideoFiles | None = None
 
     def _check_same_run(self) -> None:
@@ -207,6 +207,7 @@ class RunFolder:
         A photo's boxes are drawn on the `picture`, if there is one.
         """
         self._begin_source(frame.name)
+        self._is_fresh = False
         name, path = frame.name, self._files[frame.name]
         entry = Entry(frame.frame, frame.size_wh, found)
         if is_new:
@@ -233,7 +234,8 @@ class RunFolder:
         """Bring every file up to date, whether the run is complete or not."""
         self._close_video()
         if self.journal.sources:
-            self._refresh()
+            if not self._is_fresh:
+                self._refresh()
             earlier.remove_redone(self._folder, self.journal)
         if self._aside and self._aside.exists():
             self.notes.append(f"An earlier run's results were moved to {self._aside}.")
@@ -266,6 +268,7 @@ class RunFolder:
         video, self._video = self._video, None
         if video:
             video.close()
+            self._is_fresh = False
 
     def _refresh(self) -> None:
         """Write the files that hold every image."""
@@ -281,7 +284,7 @@ class RunFolder:
         self._folder.write_text(COUNTS, self.tally.counts_csv(self.journal, self._files))
         if self._settings.line:
             self._folder.write_text(CROSSINGS, self.tally.crossings_csv(self.journal, self._files))
-        now = time.monotonic()
+        now, self._is_fresh = time.monotonic(), True
         self._next_refresh = now + max(_LEAST_PAUSE, (now - started) / _MOST_SHARE)
 
     def _write_results(self, results: Iterable[Result], skip: Container[str] = ()) -> None:

@@ -9,6 +9,7 @@ from .framing import STRIDE
 _CONTEXT = 32  # pixels of nodata that the network still sees around the valid ones
 _WORTH_TRIMMING = 0.75  # of a tile's area. Runtimes are fastest on inputs of one shape.
 _LEAST_SURROUNDINGS = 4  # pixels
+_AMID = 2 / 3  # of a box and its surroundings. One at a straight border has three quarters.
 
 
 def around_valid(valid: np.ndarray, tile_wh: np.ndarray) -> np.ndarray:
@@ -28,14 +29,27 @@ def on_valid(boxes: np.ndarray, valid: np.ndarray, may_be_a_colour: bool) -> np.
     Where nodata `may_be_a_colour`, a box with valid pixels around it counts too: a white car in a
     file whose nodata is 255 is a small hole among them.
     """
-    sums = cv2.integral(np.ascontiguousarray(valid).view(np.uint8))
+    sums = _running_sums(valid)
     middles = np.floor(centres(boxes))
     kept = _share(np.hstack([middles, middles + 1]), sums) > 0
     kept |= _share(boxes, sums) >= 0.5
     if may_be_a_colour:
-        margins = np.maximum((boxes[:, 2:] - boxes[:, :2]) / 2, _LEAST_SURROUNDINGS)
-        kept |= _share(boxes + np.hstack([-margins, margins]), sums) > 0.5
+        kept |= _share(_with_surroundings(boxes), sums) > 0.5
     return kept
+
+
+def amid_valid(boxes: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Which boxes lie well within the valid pixels. In an overview, an island looks like a car."""
+    return _share(_with_surroundings(boxes), _running_sums(valid)) > _AMID
+
+
+def _with_surroundings(boxes: np.ndarray) -> np.ndarray:
+    margins = np.maximum((boxes[:, 2:] - boxes[:, :2]) / 2, _LEAST_SURROUNDINGS)
+    return boxes + np.hstack([-margins, margins])
+
+
+def _running_sums(valid: np.ndarray) -> np.ndarray:
+    return cv2.integral(np.ascontiguousarray(valid).view(np.uint8))
 
 
 def _share(boxes: np.ndarray, sums: np.ndarray) -> np.ndarray:

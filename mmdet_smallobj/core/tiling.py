@@ -6,6 +6,7 @@ used. Its object is whole in the next tile or, if it is large, in an overview at
 scale, which is tiled in the same way.
 """
 
+import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -20,7 +21,7 @@ from .ahead import ahead
 from .boxes import centres, longest_side
 from .detections import Detections
 from .framing import STRIDE, Network, batch_of, rescale, through
-from .nodata import on_valid
+from .nodata import amid_valid, on_valid
 from .pyramid import Cut, cuts, in_whole_blocks, overview_wh, padded
 from .scene import RasterScene, Scene, scene_of
 from .selection import Rivals, Selection, suppress
@@ -31,6 +32,7 @@ _SURE = 0.75  # tiles are relied on for objects up to this share of a crop, or o
 _MOST_ZOOM = 8
 _SAME_POINT = 0.25  # the IoU of two points' boxes when they are 0.6 of a side apart
 _SAME_RESOLUTION = 0.02  # a smaller difference is not worth resampling for
+_LARGEST_PHOTO = 2**26  # pixels
 _MEGAPIXEL = 2**20  # the area that gets one image's limit on detections
 
 TileKey = tuple[int, ...]  # the size of the image or overview, and the window in it
@@ -93,12 +95,13 @@ class Tiling:
     def tiles(self, width: int, height: int) -> Grid:
         return even_grid(int(width), int(height), self.overlap, self.pixels)
 
-    def grids(self, size_wh: np.ndarray) -> list[Grid]:
+    def grids(self, size_wh: np.ndarray, most_overviews: float) -> list[Grid]:
         """Of an image, and of each of its overviews."""
         grid = self.tiles(*size_wh)
-        if self.point_size is not None or (len(grid) == 1 and size_wh.max() <= self.crop):
+        fits_a_crop = len(grid) == 1 and size_wh.max() <= self.crop
+        if self.point_size is not None or fits_a_crop or not most_overviews:
             return [grid]
-        return [grid, *self.grids(overview_wh(size_wh))]
+        return [grid, *self.grids(overview_wh(size_wh), most_overviews - 1)]
 
     def prepare(self, image: np.ndarray) -> tuple[np.ndarray, ...]:
         """One input like those that `detect` gives the network."""
@@ -142,7 +145,11 @@ class _Search:
     def __init__(self, tiling: Tiling, scene: Scene, select: Selection, log: TileLog) -> None:
         self._tiling, self._scene, self._select, self._log = tiling, scene, select, log
         self._view = scene.view(tiling.zoom * tiling.resampling_xy(scene.ground_xy))
-        self._grids = tiling.grids(self._view.size_wh)
+        # A photo may be a close-up. On a map, what coarser overviews take for an object is a field
+        # or the map's own outline, and counting would drop the true objects as its parts.
+        is_placed = scene.place is not None or scene.ground_xy is not None
+        is_a_map = is_placed or scene.size_wh.prod() > _LARGEST_PHOTO
+        self._grids = tiling.grids(self._view.size_wh, 1 if is_a_map else math.inf)
         self._found: list[dict[TileKey, tuple[Tile, Detections]]] = [{} for _ in self._grids]
 
     def _cuts(self) -> Generator[Cut, None, None]:
@@ -173,7 +180,9 @@ class _Search:
         magnified = (self._view.extent_wh / self._scene.size_wh).prod()
         pixels = (tile.window[2:] - tile.window[:2]).prod() / magnified
         found = self._select(boxes, scores, max(pixels / _MEGAPIXEL, 1))
-        if cut.valid is not None:
+        if cut.valid is not None and cut.depth:
+            found = found[amid_valid(found.boxes - corner, cut.valid)]
+        elif cut.valid is not None:
             may_be_a_colour = self._scene.nodata_colour is not None
             found = found[on_valid(found.boxes - corner, cut.valid, may_be_a_colour)]
         self._found[cut.depth][key] = tile, found

@@ -160,6 +160,23 @@ def test_a_white_car_is_not_nodata_but_the_border_is(dtype, held, monkeypatch, t
     assert boxes_of(detector(path)) == [car]
 
 
+@pytest.mark.parametrize("island", [(400, 400, 720, 720), (0, 0, 1100, 1100)])
+def test_an_orthophotos_outline_is_not_an_object(island, monkeypatch, tmp_path):
+    bands, (x1, y1, x2, y2) = np.zeros((3, 1200, 1200), np.uint8), island
+    bands[:, y1:y2, x1:x2] = 200  # which is one bright square, from far enough away
+    bands[:, 480:560, 480:560] = ground((80, 80), [[30, 30, 50, 50]])
+    path = save_raster(tmp_path / "a.tif", bands, nodata=0, **BLOCKS)
+    detector = square_detector(monkeypatch)
+    find = detector.backend.network._boxes
+
+    def whole_squares(image):
+        boxes = find(image)
+        return boxes[np.ptp(boxes[:, 2:] - boxes[:, :2], axis=1) <= 1]
+
+    detector.backend.network._boxes = whole_squares
+    assert boxes_of(detector(path)) == [[510, 510, 530, 530]]
+
+
 def test_a_raster_with_no_valid_pixel_has_no_objects(monkeypatch, tmp_path):
     path = save_raster(tmp_path / "a.tif", np.zeros((3, 600, 600), np.uint16), nodata=0, **BLOCKS)
     detector = square_detector(monkeypatch)

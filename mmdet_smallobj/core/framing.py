@@ -31,7 +31,9 @@ def through(
     for _, alike in groupby(inputs, lambda pair: pair[0].shape):
         while pairs := list(islice(alike, batch_of(network))):
             images, tags = zip(*pairs, strict=True)
-            batch = np.stack(images) if images[1:] else np.require(images[0], None, "CW")[None]
+            batch = (
+                np.stack(images) if images[1:] else np.require(images[0], None, ("C", "W"))[None]
+            )
             yield from zip(tags, *network(batch), strict=True)
 
 

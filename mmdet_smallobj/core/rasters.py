@@ -226,9 +226,11 @@ class Raster:
         return values, reduce(np.logical_or, map(self._is_data, values.transpose(2, 0, 1)))
 
     def _is_data(self, band: np.ndarray) -> np.ndarray:
-        if band.dtype.kind != "f":
-            return band != int(self._nodata)  # a float would turn the whole band into floats
-        return ~np.isnan(band) if self._nodata is None else ~np.isnan(band) & (band != self._nodata)
+        if self._nodata is None:
+            return ~np.isnan(band)
+        if band.dtype.kind == "f":
+            return ~np.isnan(band) & (band != self._nodata)
+        return np.not_equal(band, int(self._nodata))  # a float would turn the band into floats
 
     def _mask(self, window: Window, overview: int | None = None) -> np.ndarray:
         return self._file.dataset(overview).read_masks(1, window=_spans(window)) > 0

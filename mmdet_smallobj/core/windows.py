@@ -1,6 +1,7 @@
 """Images as sources of windows, which can be resampled without ever being held whole."""
 
 from collections.abc import Iterable, Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import NamedTuple, Protocol, Self
@@ -177,4 +178,4 @@ class HeldRows:
             self._span, self._rows = (top, bottom), None  # so that two are never held
             self._rows = self._source.read(np.array([0, top, self.size_wh[0], bottom]))
         patch = self._rows and self._rows.cut(relative(window, np.array([0, top])))
-        return patch and Patch(*(None if part is None else part.copy() for part in patch))
+        return deepcopy(patch)  # a view would keep all the rows alive

@@ -125,7 +125,7 @@ def write_geopackage(
 
 def _system(result: Result) -> str | None:
     place = result.found.place
-    return place and (crs_code(place.crs) or place.crs)
+    return (crs_code(place.crs) or place.crs) if place else None
 
 
 def _layer_names(systems: list[str]) -> Iterator[str]:

@@ -78,7 +78,7 @@ class Journal:
         self._append({"name": name, "file": file, "stamp": stamp})
 
     def add_entry(self, name: str, entry: Entry) -> None:
-        content = {"name": name, "frame": entry.frame, "size": entry.size_wh}
+        content: dict[str, Any] = {"name": name, "frame": entry.frame, "size": entry.size_wh}
         if entry.found.place:
             content["place"] = asdict(entry.found.place)
         self._append(content | {"rows": _packed(entry.found)})

@@ -1,9 +1,7 @@
 """Pre-labels photos as a dataset, and takes back what people have corrected."""
 
-import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from hashlib import sha256
 from pathlib import Path
 
 from ..errors import UserError
@@ -12,9 +10,11 @@ from ..inference.detector import Detector
 from ..inference.labelling.corrections import take_corrections
 from ..inference.labelling.folder import HISTORY, opened
 from ..inference.labelling.photos import new_photos
-from ..inference.labelling.prelabels import prelabel
-from ..inference.sources import Finder, Input, is_video
-from ..outputs import digest
+from ..inference.labelling.places import Places
+from ..inference.labelling.prelabels import check_draws_boxes, prelabel
+from ..inference.labelling.videos import new_frames
+from ..inference.sources import Finder, is_video
+from ..inference.streams import Stream
 
 
 @dataclass(frozen=True)
@@ -54,47 +54,59 @@ def label(
     photos: str | Path | Iterable[str | Path] = (),
     *,
     out: str | Path,
+    every: float | None = None,
     corrections: str | Path | None = None,
     classes: Sequence[str] | None = None,
     score_thr: float | None = None,
+    zoom: float | None = None,
+    bands: Sequence[int] | None = None,
     config: str | Path | None = None,
     device: str | None = None,
 ) -> Labelling:
     """What `smallobj label` does. Photos that cannot be read are listed, and raise nothing.
 
         label("best.pth", "photos", out="dataset")
+        label("best.pth", "flight.mp4", out="dataset", every=5)
         label(corrections="export.zip", out="dataset").edited
 
     Args:
         model: it labels `photos`, and refreshes the dataset's labels that nobody has edited.
-        photos: files, folders or patterns to add to the dataset.
+        photos: photos, videos, folders or patterns to add to the dataset.
         out: the dataset, which is a new folder or one that `label` made.
+        every: the seconds between the frames that are taken from a video. Videos need it.
         corrections: an export from CVAT or Label Studio, which is taken before the model runs.
-        classes, score_thr, config, device: as for `Detector`.
+        classes, score_thr, zoom, bands, config, device: as for `Detector`.
     """
     dataset = Path(out).expanduser()
-    sources = [
-        Path(p).expanduser() for p in ([photos] if isinstance(photos, str | Path) else photos)
-    ]
+    sources = _paths_of(photos)
     export = None if corrections is None else Path(corrections).expanduser()
-    if model is None and (sources or not export or classes or config or score_thr is not None):
+    of_the_model = (every, classes, score_thr, zoom, bands, config)
+    if model is None and (sources or not export or any(o is not None for o in of_the_model)):
         raise UserError("Name a model and photos to label, or only --corrections to take.")
-    if (export or not sources) and not (dataset / HISTORY).exists():
-        raise UserError(f"`label` has not made {dataset}. Name a model and photos to make it from.")
-    if export and not export.exists():
-        raise UserError(f"{export}: no such file or folder.")
+    _check_job(dataset, sources, every, export)
     finder, findings = Finder(), Findings()
     failures: list[UserError] = []
-    paths = _photos_among(finder.find(sources).values(), dataset, findings) if sources else []
-    detector = None if model is None else Detector(model, config, score_thr, device, classes)
-    labelled = 0
+    paths, videos = _photos_and_videos(finder, sources, dataset)
+    if videos and not every:
+        if not paths:
+            raise UserError(
+                f"{videos[0]} is a video. Say how many seconds apart to take its frames, as in "
+                "--every 5."
+            )
+        findings.note("videos, passed over without --every SECONDS", videos[0], len(videos))
+    detector, labelled = None, 0
+    if model is not None:
+        detector = Detector(model, config, score_thr, device, classes, zoom, bands)
+        check_draws_boxes(detector)
     with opened(dataset) as folder:
         corrected = take_corrections(export, folder, findings) if export else 0
         if detector:
-            settings = [*map(_content, (model, config)), score_thr, detector.reported_labels]
-            stamp = sha256(json.dumps(settings).encode()).hexdigest()[:16]
-            new = new_photos(paths, sources, folder, findings, failures)
-            labelled = prelabel(detector, stamp, new, folder, findings, failures)
+            places = Places(folder, sources)
+            new = new_photos(paths, places, folder, findings, failures)
+            labelled = prelabel(detector, new, folder, findings, failures)
+            if every and videos:
+                with new_frames(videos, every, places, folder, failures) as frames:
+                    labelled += prelabel(detector, frames, folder, findings, failures)
         folder.write_for_tools(failures)
         images = folder.images()
         edited = sum(map(folder.is_edited, images))
@@ -105,18 +117,34 @@ def label(
     )
 
 
-def _photos_among(files: Iterable[Input], dataset: Path, findings: Findings) -> list[Path]:
-    inside, photos = dataset.resolve(), []
-    for path in files:
-        if not isinstance(path, Path) or is_video(path):
-            findings.note("videos, passed over", path)
-        elif not path.parent.resolve().is_relative_to(inside):
-            photos.append(path)
-    if not photos and not (dataset / HISTORY).exists():
-        raise UserError(f"There are no photos outside {dataset} to label. Videos are not taken.")
-    return photos
+def _paths_of(photos: str | Path | Iterable[str | Path]) -> list[Path]:
+    sources = [photos] if isinstance(photos, str | Path) else list(photos)
+    for stream in filter(None, map(Stream.parse, sources)):
+        raise UserError(f"{stream} is a stream. Record it to a file, and label that.")
+    return [Path(source).expanduser() for source in sources]
 
 
-def _content(file_or_name: str | Path | None) -> str:
-    path = Path(str(file_or_name))
-    return digest(path) if path.is_file() else str(file_or_name)
+def _check_job(
+    dataset: Path, sources: list[Path], every: float | None, export: Path | None
+) -> None:
+    if every is not None and not every > 0:
+        raise UserError(f"--every is a number of seconds above 0, but got {every}.")
+    if (export or not sources) and not (dataset / HISTORY).exists():
+        raise UserError(f"`label` has not made {dataset}. Name a model and photos to make it from.")
+    if dataset.is_file():
+        raise UserError(f"{dataset} is a file. --out names the dataset's folder.")
+    if export and not export.exists():
+        raise UserError(f"{export}: no such file or folder.")
+
+
+def _photos_and_videos(
+    finder: Finder, sources: list[Path], dataset: Path
+) -> tuple[list[Path], list[Path]]:
+    """The dataset's own images are left out."""
+    inside = dataset.resolve()
+    files = [path for path in finder.find(sources).values() if isinstance(path, Path)]
+    videos = [path for path in files if is_video(path)]
+    photos = [p for p in files if not is_video(p) and not p.parent.resolve().is_relative_to(inside)]
+    if not photos and not videos and not (dataset / HISTORY).exists():
+        raise UserError(f"There are no photos outside {dataset} to label.")
+    return photos, videos

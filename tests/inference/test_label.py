@@ -3,21 +3,24 @@ import errno
 import json
 import shutil
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import pillow_heif
 import pytest
+import rasterio
 from PIL import Image
 from pycocotools.coco import COCO
 
 from mmdet_smallobj import UserError, inspect
 from mmdet_smallobj.api.label import label
 from mmdet_smallobj.cli import label as command
+from mmdet_smallobj.core.headers import place_of
 from mmdet_smallobj.formats.dataset import open_dataset
 from mmdet_smallobj.inference.labelling.folder import opened
-from tests.inference import spots
+from tests.inference import spots, squares
 from tests.inference.spots import save, scene, visible_files
 
 FIRST, SECOND = [0, 16, 12, 28], [20, 16, 32, 28]
@@ -251,6 +254,7 @@ def test_mistakes_are_refused_by_name():
     for options, message in [
         ({"model": "spots", "photos": "photos", "out": "photos/monday"}, "did not make it"),
         ({"model": "spots", "out": "new"}, "has not made"),
+        ({"model": "spots", "photos": "photos", "out": "broken.zip"}, "is a file"),
         ({"out": "set"}, "Name a model"),
         ({"corrections": "broken.zip", "out": "set"}, "cannot be unpacked"),
         ({"corrections": "photos", "out": "set"}, "COCO 1.0"),
@@ -261,6 +265,53 @@ def test_mistakes_are_refused_by_name():
             label(**options)
     with opened(Path("set")), pytest.raises(UserError, match="Another `label`"):
         label("spots", out="set")
+
+
+def test_zoom_and_bands_reach_the_model_and_other_ones_label_again(monkeypatch):
+    squares.square_detector(monkeypatch)
+    tiny, large = [10, 10, 13, 13], [40, 20, 60, 40]
+    Path("maps").mkdir()
+    squares.save_raster("maps/a.tif", squares.ground((128, 64), [tiny, large], 4, 3), **squares.UTM)
+    for options, count in [
+        ({}, 0),
+        ({"bands": [4, 1, 2]}, 1),
+        ({"bands": [4, 1, 2], "zoom": 2}, 2),
+    ]:
+        assert label("squares", "maps", out="set", **options).labelled == 1
+        assert len(objects()["maps/a"]) == count
+    assert objects()["maps/a"] == [("car", tiny), ("car", large)]
+
+
+def test_an_image_stays_on_the_map_where_its_world_file_puts_it():
+    label("spots", "photos", out="set")
+    Path(f"{A}.png").unlink()
+    save(Path(f"{A}.png"), scene(1, 1))
+    Path(f"{A}.PGW").write_text("0.5\n0\n0\n-0.5\n100.25\n199.75\n")
+    Path(f"{A}.png.aux.xml").write_text("<PAMDataset><SRS>EPSG:32633</SRS></PAMDataset>")
+    label("spots", "photos", out="set")
+    place = place_of(Path(f"set/images/{A}-2.png"))
+    assert place.transform == (0.5, 0, 100, 0, -0.5, 200) and "33N" in place.crs
+    assert place_of(Path(f"set/images/{A}.png")) is None and len(objects()) == 3
+
+
+def test_a_model_of_points_is_refused(monkeypatch):
+    squares.square_detector(monkeypatch, replace(squares.TILING, point_size=12))
+    with pytest.raises(UserError, match="finds points"):
+        label("squares", "photos", out="set")
+    assert not Path("set").exists()
+
+
+def test_a_raster_that_no_tool_could_show_is_named_and_left_out():
+    options = {"dtype": "uint8", "tiled": True, "sparse_ok": True, **squares.UTM}
+    rasterio.open("photos/map.tif", "w", "GTiff", 20_000, 20_000, 3, **options).close()
+    done = label("spots", "photos", out="set")
+    assert done.images == 2 and "Cut it into tiles" in done.failures[0]
+
+
+def test_a_photo_whose_name_starts_with_a_tilde_is_no_home_folder(monkeypatch):
+    save(Path("card/~a.png"), scene(0))
+    monkeypatch.chdir("card")
+    assert label("spots", ".", out="../set").labelled == 1
 
 
 def test_the_command_goes_on_past_a_broken_photo(capsys):

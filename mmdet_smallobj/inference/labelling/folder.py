@@ -69,6 +69,10 @@ class LabelFolder:
     def images(self) -> list[str]:
         return sorted(image for image in self.history if (self.path / image).exists())
 
+    def images_by_photo(self) -> dict[str, str]:
+        """The place of every photo that the dataset has had, by what tells that photo."""
+        return {versions[-1].photo: image for image, versions in self.history.items()}
+
     def is_edited(self, image: str) -> bool:
         name = label_name(image)
         return (self.path / name).exists() and not self.files.is_ours(name)

@@ -1,23 +1,22 @@
-"""Gives each photo its place among a dataset's images, and puts it there."""
+"""Tells which photos a dataset lacks, and puts them there."""
 
 import os
 import shutil
 from collections.abc import Sequence
-from itertools import count
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import NamedTuple
 
-from ...core.headers import RAW_SUFFIX, image_header
-from ...core.images import read_image, write_image
-from ...core.text import printable
+from ...core import sidecars
+from ...core.headers import RAW_SUFFIX, image_header, image_size_wh
+from ...core.images import is_raster, read_image, write_image
 from ...errors import UserError
-from ...formats.hold_out import SAYS_NOTHING
 from ...formats.layout import Findings
-from ...formats.pairing import IMAGE_FOLDERS
-from ...formats.reading import DEEPEST, ORIGINALS, SKIPPED_FOLDERS, composed
+from ...formats.reading import ORIGINALS, composed
 from ...outputs import digest
-from .folder import LabelFolder, label_name
+from .folder import LabelFolder
+from .places import Places
 
+_MOST_PIXELS = 2**28  # both tools draw in a browser, which takes a gigabyte to show as many
 _SHOWN_BY_NEITHER_TOOL = ORIGINALS | {RAW_SUFFIX}
 _OVERWRITTEN = "linked photos that were overwritten after their labels were edited, so check those"
 
@@ -32,21 +31,18 @@ class Photo(NamedTuple):
 
 def new_photos(
     paths: Sequence[Path],
-    sources: Sequence[Path],
+    places: Places,
     folder: LabelFolder,
     findings: Findings,
     failures: list[UserError],
 ) -> list[Photo]:
     """Those that the dataset lacks. One that it had before gets its old place, and its labels."""
-    known = {versions[-1].photo: image for image, versions in folder.history.items()}
+    known = folder.images_by_photo()
     links = {_inode(folder.path / image): image for image in folder.images()}
-    # Photos that share a stem would share a label file, as might those that differ in capitals.
-    in_place = (path.relative_to(folder.path) for path in (folder.path / "images").rglob("*.*"))
-    taken = {label_name(i).casefold() for i in (*folder.history, *map(Path.as_posix, in_place))}
-    tops = set(map(_without_dots, sources))
     photos: dict[str, Photo] = {}
     for path in paths:
         try:
+            _check_size(path)
             content = digest(path)
             identity = f"{content} {composed(path.name)}"
             if image := links.get(_inode(path)):
@@ -55,7 +51,7 @@ def new_photos(
                     photos[identity] = Photo(path, identity, image)
                 continue
             if identity not in known:
-                known[identity] = _free_name(_usual_name(path, tops), taken)
+                known[identity] = places.for_photo(path, _saved_anew_as(path) or path.suffix)
             if not (folder.path / known[identity]).exists():
                 photos.setdefault(identity, Photo(path, identity, known[identity]))
         except (UserError, OSError) as error:
@@ -68,25 +64,14 @@ def _inode(path: Path) -> tuple[int, int]:
     return status.st_dev, status.st_ino
 
 
-def _without_dots(path: Path) -> Path:
-    """Absolute, and under the name that the user knows, which a link's target may not have."""
-    return Path(os.path.abspath(path))  # noqa: PTH100
-
-
-def _usual_name(path: Path, tops: set[Path]) -> PurePosixPath:
-    """From the folder that was named or, if that is such as DCIM, from the flight's above it."""
-    full = _without_dots(path)
-    top = next((folder for folder in reversed(full.parents) if folder in tops), full.parent)
-    while SAYS_NOTHING.fullmatch(top.name):
-        top = top.parent
-    # Readers look for labels beside the innermost images/, and pass over some folders.
-    folders = [
-        f"_{name}" if name.startswith(SKIPPED_FOLDERS) else name
-        for name in full.parent.relative_to(top.parent).parts
-        if name.lower() not in IMAGE_FOLDERS
-    ]
-    parts = (*folders[1 - DEEPEST :], full.stem.lstrip(".") + (_saved_anew_as(path) or path.suffix))
-    return PurePosixPath("images", *(composed(printable(p)).replace("\\", "_") for p in parts))
+def _check_size(path: Path) -> None:
+    width, height = image_size_wh(path) if is_raster(path) else (0, 0)
+    if width * height > _MOST_PIXELS:
+        raise UserError(
+            f"{path} has {width:,} × {height:,} pixels, and `label` takes up to {_MOST_PIXELS:,}, "
+            "since a labelling tool shows an image whole. Cut it into tiles, as with "
+            "`gdal_retile -ps 2048 2048 -targetDir tiles`, and label those."
+        )
 
 
 def _saved_anew_as(path: Path) -> str | None:
@@ -95,13 +80,6 @@ def _saved_anew_as(path: Path) -> str | None:
     if suffix in _SHOWN_BY_NEITHER_TOOL:
         return ".jpg"
     return ".png" if suffix in (".png", ".webp") and image_header(path)[1] != 1 else None
-
-
-def _free_name(usual: PurePosixPath, taken: set[str]) -> str:
-    names = (str(usual.with_stem(f"{usual.stem}-{n}") if n > 1 else usual) for n in count(1))
-    name = next(name for name in names if label_name(name).casefold() not in taken)
-    taken.add(label_name(name).casefold())
-    return name
 
 
 def put_in_place(photo: Photo, dataset: Path, findings: Findings) -> None:
@@ -113,6 +91,7 @@ def put_in_place(photo: Photo, dataset: Path, findings: Findings) -> None:
         write_image(scratch, read_image(photo.path))
         findings.note("photos saved anew, so that labelling tools show them", photo.path)
     else:
+        _copy_sidecars(photo.path, target)
         try:
             target.hardlink_to(photo.path.resolve())
             return
@@ -120,3 +99,11 @@ def put_in_place(photo: Photo, dataset: Path, findings: Findings) -> None:
             shutil.copyfile(photo.path, scratch)
             findings.note(f"photos copied, as no link could be made ({error.strerror})", photo.path)
     scratch.replace(target)
+
+
+def _copy_sidecars(photo: Path, target: Path) -> None:
+    """Without them it would be trained on, and labelled again, at another scale or unmasked."""
+    suffixes = (cased for each in sidecars.SIDECAR_SUFFIXES for cased in (each, each.upper()))
+    by_stem = filter(os.path.isfile, map(photo.with_suffix, suffixes))
+    for file in (*by_stem, *sidecars.metadata_files(photo), *sidecars.masks_and_overviews(photo)):
+        shutil.copyfile(file, target.with_name(target.stem + file.name.removeprefix(photo.stem)))

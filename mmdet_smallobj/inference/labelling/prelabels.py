@@ -1,7 +1,9 @@
 """Has a model label new photos, and refresh the labels that nobody has edited."""
 
+import json
 import shlex
 from collections.abc import Sequence
+from hashlib import sha256
 
 import numpy as np
 from tqdm import tqdm
@@ -16,28 +18,36 @@ from .folder import CLASS_LIST, LabelFolder, Version, fingerprint, label_name
 from .photos import Photo, put_in_place
 
 
+def check_draws_boxes(detector: Detector) -> None:
+    if detector.backend.description.gives_points:
+        raise UserError(
+            f"{detector.model_file.weights} finds points, and `label` makes a dataset of boxes. "
+            "Run `smallobj predict` with `--format csv` or `--format gpkg`, and correct that file."
+        )
+
+
 def prelabel(
     detector: Detector,
-    model: str,
     photos: Sequence[Photo],
     folder: LabelFolder,
     findings: Findings,
     failures: list[UserError],
 ) -> int:
-    """Returns how many images were labelled. `model` tells this model and its settings from others.
+    """Returns how many images were labelled.
 
     An image is put in place after its labels, so a kill leaves none that seems to have no objects.
     """
+    model = _stamp(detector)
     table = _adopt_classes(detector, folder)
     by_image = {photo.image: photo for photo in (*_stale(folder, model), *photos)}
-    waiting = {photo.path: photo for photo in by_image.values()}
+    waiting = {photo.path.absolute(): photo for photo in by_image.values()}  # so ~ is only a letter
     labelled = 0
     predictions = detector.predict(list(waiting), on_error=failures.append) if waiting else ()
     for prediction in tqdm(predictions, total=len(waiting), unit="image", disable=None):
         assert prediction.path is not None
-        photo, (height, width) = waiting[prediction.path], prediction.image.shape[:2]
+        photo = waiting[prediction.path]
         if not folder.is_edited(photo.image):
-            record = _as_labels(prediction.found, table, photo.image, (width, height))
+            record = _as_labels(prediction.found, table, photo.image, prediction.size_wh)
             boxes = fingerprint(record, folder.classes)
             folder.remember(Version(photo.image, photo.identity, model, boxes))
             folder.write_prelabels(record)
@@ -46,6 +56,19 @@ def prelabel(
             put_in_place(photo, folder.path, findings)
     folder.write_classes()
     return labelled
+
+
+def _stamp(detector: Detector) -> str:
+    """What tells this model and its settings from others."""
+    file = detector.model_file
+    settings = [
+        file.digests,
+        file.score_thr,
+        detector.reported_labels,
+        detector.zoom,
+        detector.bands,
+    ]
+    return sha256(json.dumps(settings).encode()).hexdigest()[:16]
 
 
 def _stale(folder: LabelFolder, model: str) -> list[Photo]:

@@ -38,7 +38,7 @@ def _roi_settings(
 class StandIn(ModuleType):
     @staticmethod
     def nms(boxes: Tensor, scores: Tensor, iou_threshold: float, offset: int) -> Tensor:
-        boxes = boxes.float() + boxes.new_tensor([0, 0, offset, offset])
+        boxes = torch.cat([boxes[:, :2].float(), boxes[:, 2:].float() + offset], dim=1)
         return torchvision.ops.nms(boxes, scores.float(), iou_threshold)
 
     @staticmethod

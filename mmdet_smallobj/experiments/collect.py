@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -65,9 +64,9 @@ def _latency(runs: dict[str, Run], record: Record) -> dict[str, float]:
     return {name: 1000 * s for name, s in median_seconds({**calls}, _TIMED_ROUNDS).items()}
 
 
-def _as_given(record: Record, run: Run) -> np.ndarray | Path | None:
+def _as_given(record: Record, run: Run) -> np.ndarray | str:
     """An array of pixels cannot name its bands, so a model of other bands gets the file."""
-    return read_record(record) if configured_bands(run.cfg).numbers is None else record.image
+    return read_record(record) if configured_bands(run.cfg).numbers is None else str(record.image)
 
 
 def _comparisons(pair: list[Run], records: list[Record]) -> list[dict[str, Any]]:

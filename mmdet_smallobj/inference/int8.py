@@ -64,7 +64,7 @@ def quantised(model: onnx.ModelProto, batches: Iterable[np.ndarray]) -> onnx.Mod
 def _convolutions_to_quantise(graph: onnx.GraphProto) -> list[onnx.NodeProto]:
     """All but the narrow ones at the start, those that give the outputs, and grouped ones."""
     shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
-    before_a_conv = set()
+    before_a_conv: set[str] = set()
     for node in reversed(graph.node):
         if node.op_type == "Conv" or (node.op_type != "Shape" and before_a_conv & {*node.output}):
             before_a_conv.update(node.input)

@@ -16,17 +16,7 @@ from ..core.boxes import to_xywh
 from ..core.detections import Detections
 from ..core.records import Record
 from ..errors import UserError
-from .format import (
-    CategoryIds,
-    Format,
-    Found,
-    LabelFiles,
-    Pieces,
-    Result,
-    ResultFiles,
-    Split,
-    parts_of,
-)
+from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layers import is_layer_file
 from .layout import Findings, Layout, class_name
 from .listing import Images, split_of_file
@@ -316,7 +306,7 @@ def _write(results: Iterable[Result], classes: Sequence[str], category_ids: Cate
     yield _RESULTS_NAME, f', "categories": {json.dumps(categories)}, "annotations": '
     yield from _json_list(_RESULTS_NAME, annotations())
     yield _RESULTS_NAME, "}"
-    yield from _json_list(_LIST_NAME, map(bare, parts_of(results)))
+    yield from _json_list(_LIST_NAME, map(bare, Result.in_parts(results)))
 
 
 def _image_entry(number: int | str, result: Result) -> dict[str, Any]:

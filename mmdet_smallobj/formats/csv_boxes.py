@@ -16,17 +16,7 @@ from ..core.place import MAP_COLUMNS, crs_code
 from ..core.text import inert, printable
 from ..errors import UserError
 from .csv_table import BOX_HEADER, CENTRE, CORNERS, Row, read_table
-from .format import (
-    CategoryIds,
-    Format,
-    Found,
-    LabelFiles,
-    Pieces,
-    Result,
-    ResultFiles,
-    Split,
-    parts_of,
-)
+from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import NAMELESS, POINTS, Findings, Layout, class_name
 from .listing import listed_layout, split_of_file
 from .pairing import stated_size
@@ -124,7 +114,7 @@ def _write(results: Iterable[Result], classes: Sequence[str], category_ids: Cate
     header = ["image_path", *CORNERS, "label", "score", "frame"]
     header += [*MAP_COLUMNS, "crs"] if on_a_map else []
     yield _RESULTS_NAME, f"\ufeff{','.join(header)}\r\n"
-    for result in parts_of(results):
+    for result in Result.in_parts(results):
         found, image, text = result.found, inert(printable(str(result.image))), io.StringIO()
         boxes = found.boxes.astype(float).round(2).tolist()
         places = _map_cells(found) if on_a_map else [()] * len(found)

@@ -24,13 +24,10 @@ class Result(NamedTuple):
     frame: int | None = None
     id: int | str | None = None  # the image's own, in a COCO dataset
 
-    def parts(self) -> Iterator["Result"]:
-        """At least one, with a slice of the detections. An orthophoto may have millions."""
-        return (self._replace(found=part) for part in self.found.parts())
-
-
-def parts_of(results: Iterable[Result]) -> Iterator[Result]:
-    return (part for result in results for part in result.parts())
+    @staticmethod
+    def in_parts(results: Iterable["Result"]) -> Iterator["Result"]:
+        """Each once or more, with a slice of its detections. An orthophoto may have millions."""
+        return (each._replace(found=part) for each in results for part in each.found.parts())
 
 
 class Split(NamedTuple):

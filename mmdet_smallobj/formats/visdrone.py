@@ -18,17 +18,7 @@ from ..core.headers import IMAGE_SUFFIXES, image_size_wh
 from ..core.records import Record
 from ..errors import UserError
 from ..outputs import OutputFolder
-from .format import (
-    CategoryIds,
-    Format,
-    Found,
-    LabelFiles,
-    Pieces,
-    Result,
-    ResultFiles,
-    Split,
-    parts_of,
-)
+from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import Findings, Layout, find_class
 from .reading import Tree, composed, files_by_stem, opening, read_lines
 from .scored import files_of_images, first_row, one_file_each
@@ -201,7 +191,7 @@ def _write(results: Iterable[Result], classes: Sequence[str], category_ids: Cate
             f"VisDrone's format has no category for the class {unknown[0]!r}: it has "
             f"{', '.join(CLASSES)}. Choose another --format."
         )
-    parts = parts_of(result._replace(found=result.found.best_first()) for result in results)
+    parts = Result.in_parts(result._replace(found=result.found.best_first()) for result in results)
     renumbered = ({r.name: replace(r.found, labels=table[r.found.labels])} for r in parts)
     return (file for found in renumbered for file in format_results(found).items())
 

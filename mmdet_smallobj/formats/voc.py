@@ -20,17 +20,7 @@ from ..core.headers import IMAGE_SUFFIXES
 from ..core.records import Record
 from ..core.text import printable
 from ..errors import UserError
-from .format import (
-    CategoryIds,
-    Format,
-    Found,
-    LabelFiles,
-    Pieces,
-    Result,
-    ResultFiles,
-    Split,
-    parts_of,
-)
+from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import Findings, Layout, classes_of
 from .pairing import NO_IMAGE, LabelReader, paired_splits, place, stated_size, without_labels
 from .reading import (
@@ -256,7 +246,7 @@ def _write(results: Iterable[Result], classes: Sequence[str], category_ids: Cate
     for label, category in enumerate(classes):
         file = _result_name(category)
         yield file, ""
-        for result in parts_of(results):
+        for result in Result.in_parts(results):
             if len(found := result.found[result.found.labels == label]):
                 boxes = found.boxes + _FROM_ONE if is_pascal else found.boxes
                 name, rows = printable(result.name), np.column_stack([found.scores, boxes])

@@ -18,17 +18,7 @@ from ..core.headers import IMAGE_SUFFIXES, image_size_wh
 from ..core.records import Record
 from ..errors import UserError
 from ..outputs import LEDGER
-from .format import (
-    CategoryIds,
-    Format,
-    Found,
-    LabelFiles,
-    Pieces,
-    Result,
-    ResultFiles,
-    Split,
-    parts_of,
-)
+from .format import CategoryIds, Format, Found, LabelFiles, Pieces, Result, ResultFiles, Split
 from .layout import Findings, Layout, class_name, find_class
 from .locating import ImageLists, image_lists, lists_images, locate, moved_to
 from .pairing import read_pairs
@@ -296,7 +286,7 @@ def label_rows(record: Record) -> list[str]:
 def _write(results: Iterable[Result], classes: Sequence[str], category_ids: CategoryIds) -> Pieces:
     yield _RESULT_NAMES, "".join(f"{name}\n" for name in classes)
     row_text = ("{:.0f}" + " {:.6f}" * 5 + "\n").format
-    for result in parts_of(results):
+    for result in Result.in_parts(results):
         boxes = _as_shares(result.found.boxes, result.size_wh)
         rows = np.column_stack([result.found.labels, boxes, result.found.scores]).tolist()
         yield f"{result.name}.txt", "".join(row_text(*row) for row in rows)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .core.detections import Detections
     from .inference.detector import Detector
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 __all__ = [
     "Detections",
     "Detector",

@@ -15,6 +15,7 @@ from ..core.depth import Scaling, extent, sample_of
 from ..core.images import decode, ground_xy, is_raster
 from ..core.rasters import open_raster
 from ..core.records import Record
+from ..core.sampling import evenly
 from ..core.tiling import Tiling
 
 _IMAGES, _PHOTOS = 48, 8  # that are looked at. The first is for rasters and deep pictures.
@@ -31,10 +32,6 @@ class _Look(NamedTuple):
     values: np.ndarray
 
 
-def _spread(items: Sequence, most: int) -> Sequence:
-    return items[:: -(-len(items) // most)]
-
-
 def _look_at(path: Path) -> _Look:
     if is_raster(path):
         with open_raster(path) as raster:
@@ -43,16 +40,16 @@ def _look_at(path: Path) -> _Look:
     else:
         values = sample_of(np.atleast_3d(decode(path))[..., 2::-1])
         names = GREY if values.shape[1] == 1 else COLOUR
-    return _Look(path, names, np.array(_spread(values, _PIXELS)) if len(values) else values)
+    return _Look(path, names, evenly(values, _PIXELS).copy())
 
 
 def bands_of(records: Sequence[Record], numbers: Sequence[int] | None, most: int | None) -> Bands:
     """Those of `numbers`, or all that the images share if there are no more than `most`."""
     paths = list(dict.fromkeys(record.image for record in records if record.image))
     with ThreadPoolExecutor(4) as pool:
-        looks = list(pool.map(_look_at, _spread(paths, _PHOTOS)))
+        looks = list(pool.map(_look_at, evenly(paths, _PHOTOS)))
         if any(look.names != COLOUR or look.values.dtype != np.uint8 for look in looks):
-            looks = list(pool.map(_look_at, _spread(paths, _IMAGES)))
+            looks = list(pool.map(_look_at, evenly(paths, _IMAGES)))
     bands = _chosen(looks, numbers) if numbers is not None else _shared(looks, most)
     taken = [look.values[:, np.subtract(bands.find(look.names, look.path), 1)] for look in looks]
     return replace(bands, scaling=_scaling(taken, each_band=bands.names != COLOUR))
@@ -94,7 +91,7 @@ def _scaling(samples: list[np.ndarray], each_band: bool) -> Scaling | None:
 
 def resolution_of(records: Sequence[Record]) -> float | None:
     """The median of the metres that a pixel covers, if most images are georeferenced."""
-    paths = [record.image for record in _spread(records, _IMAGES) if record.image]
+    paths = [record.image for record in evenly(records, _IMAGES) if record.image]
     grounds = {path: ground_xy(path) for path in set(paths)}
     known = [np.sqrt(xy.prod()) for path in paths if (xy := grounds[path]) is not None]
     return float(f"{np.median(known):.4g}") if 2 * len(known) > len(paths) else None
@@ -118,7 +115,7 @@ class Sizes:
 
 def sizes_of(records: Sequence[Record], resolution: float | None) -> Sizes:
     resampling_xy, parts, pixels = Tiling(resolution=resolution).resampling_xy, [], []
-    for record in _spread(records, _RECORDS if resolution is None else 4 * _IMAGES):
+    for record in evenly(records, _RECORDS if resolution is None else 4 * _IMAGES):
         assert record.image and record.size_wh
         scale_xy = resampling_xy(ground_xy(record.image) if resolution else None)
         boxes = record.boxes[~record.ignored] * np.tile(scale_xy, 2)

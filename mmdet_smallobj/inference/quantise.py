@@ -9,6 +9,7 @@ from tqdm import tqdm
 
 from ..core.description import Description
 from ..core.images import read_record
+from ..core.sampling import evenly
 from ..errors import UserError
 from ..evaluation import points, protocols, summary
 from ..formats.dataset import Dataset
@@ -20,10 +21,6 @@ _CALIBRATION_IMAGES, _SCORED_IMAGES = 32, 500
 _LONGEST_SIDE = 768  # of a calibration input, whose every activation is held in memory
 
 
-def _spread(records: list, most: int) -> list:
-    return records[:: -(-len(records) // most)]
-
-
 class Quantiser:
     """Calibrates on a dataset's training images, and scores on its validation images."""
 
@@ -33,8 +30,8 @@ class Quantiser:
         train, val, _ = dataset.usual_splits()
         self.protocol, self.match_distance = dataset.layout.protocol, match_distance
         points.check_distance(match_distance, self.protocol)
-        self.calibration = _spread(dataset.read(train, classes), _CALIBRATION_IMAGES)
-        self.scored = _spread(dataset.read(val, classes), _SCORED_IMAGES)
+        self.calibration = evenly(dataset.read(train, classes), _CALIBRATION_IMAGES)
+        self.scored = evenly(dataset.read(val, classes), _SCORED_IMAGES)
         if not (self.scored[0].labelled and self.scored[0].image and self.calibration[0].image):
             raise UserError(
                 f"--int8 needs the images of {dataset.root}, and its validation labels."

@@ -147,7 +147,8 @@ class Collage(BaseTransform):
             raise UserError(f"{type(self).__name__} needs one of our datasets, in training mode.")
         canvas = Canvas(self.size, self.frames.bands.channels)
         self.compose(canvas, results)
-        image, boxes, labels = canvas.image, np.vstack(canvas.boxes), np.hstack(canvas.labels)
+        image: np.ndarray = canvas.image
+        boxes, labels = np.vstack(canvas.boxes), np.hstack(canvas.labels)
         if np.random.random() < self.flip:
             image = cv2.flip(image, 1)
             boxes[:, [0, 2]] = self.size - boxes[:, [2, 0]]

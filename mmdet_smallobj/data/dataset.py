@@ -91,7 +91,8 @@ class DetectionDataset(BatchShapePolicyDataset):
 
     def get_data_info(self, idx: int) -> dict[str, Any]:
         """With the `instances` that mmdet's steps read. Ours read the `record`'s arrays."""
-        info = self._stored(int(idx)) | {"bands": self.bands}
+        info = self._stored(int(idx))
+        info["bands"] = self.bands
         if isinstance(idx, SeededIndex):
             info["position"] = idx.position
         record = info["record"]

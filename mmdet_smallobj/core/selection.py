@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-import cv2
 import numpy as np
 
 from .boxes import area, overlaps, to_xywh
@@ -54,6 +53,8 @@ def suppress(
     found: Detections, iou_threshold: float, ranks: np.ndarray | None = None
 ) -> Detections:
     """Greedy NMS within each class, by score or by positive `ranks`. The best survivor is first."""
+    import cv2  # which `smallobj score` can do without
+
     boxes: Any = to_xywh(found.boxes).astype(float)
     order: Any = found.scores if ranks is None else ranks
     kept = np.zeros(len(found), bool)

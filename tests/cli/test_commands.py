@@ -206,9 +206,11 @@ def test_a_checkpoint_of_another_model_is_an_error(model, scenes, tmp_path, caps
     ],
 )
 def test_a_mistake_gives_status_2_and_one_message(
-    arguments, message, capsys, tmp_path, monkeypatch
+    arguments, message, scenes, capsys, tmp_path, monkeypatch
 ):
     monkeypatch.chdir(tmp_path)
+    if str(arguments[-1]).startswith("model."):  # the data is measured before a model is built
+        arguments = [*arguments, "--data", scenes]
     assert run(*arguments) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line

@@ -1,5 +1,7 @@
 import tracemalloc
 from dataclasses import replace
+from multiprocessing.pool import ThreadPool
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -47,9 +49,10 @@ def test_voc_agrees_with_mmdet(seed):
         [np.column_stack([f.boxes - inclusive, f.scores])[f.labels == c] for c in range(3)]
         for f in results
     ]
-    mean, rows = eval_map(
-        found, labels, logger="silent", nproc=1, use_legacy_coordinate=True, eval_mode="11points"
-    )
+    options = {"logger": "silent", "use_legacy_coordinate": True, "eval_mode": "11points"}
+    # A spawned worker could not import mmdet, and other tests may have set that start method.
+    with mock.patch("mmdet.evaluation.functional.mean_ap.Pool", ThreadPool):
+        mean, rows = eval_map(found, labels, nproc=1, **options)
     scores = voc.evaluate(records, results)
     assert scores["mAP"] == pytest.approx(100 * mean, abs=1e-3)
     expected = {name: 100 * row["ap"] for name, row in zip(CLASSES, rows, strict=False)}

@@ -20,7 +20,7 @@ from tests.inference.squares import TILING, UTM, ground, save_raster, square_det
 SIZE = (1501, 1203)
 BLOCKS = {"tiled": True, "blockxsize": 64, "blockysize": 64, "compress": "zstd", **UTM}
 SCATTERED = [[x, y, x + 20, y + 28] for x in range(12, 1460, 108) for y in range(8, 800, 92)]
-LARGE = [400, 880, 720, 1120]  # which only an overview shows
+LARGE = [400, 880, 660, 1120]  # which only an overview shows
 
 
 @pytest.fixture(autouse=True)

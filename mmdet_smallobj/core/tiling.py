@@ -6,7 +6,6 @@ used. Its object is whole in the next tile or, if it is large, in an overview at
 scale, which is tiled in the same way.
 """
 
-import math
 from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
@@ -95,13 +94,13 @@ class Tiling:
     def tiles(self, width: int, height: int) -> Grid:
         return even_grid(int(width), int(height), self.overlap, self.pixels)
 
-    def grids(self, size_wh: np.ndarray, most_overviews: float) -> list[Grid]:
+    def grids(self, size_wh: np.ndarray) -> list[Grid]:
         """Of an image, and of each of its overviews."""
         grid = self.tiles(*size_wh)
         fits_a_crop = len(grid) == 1 and size_wh.max() <= self.crop
-        if self.point_size is not None or fits_a_crop or not most_overviews:
+        if self.point_size is not None or fits_a_crop:
             return [grid]
-        return [grid, *self.grids(overview_wh(size_wh), most_overviews - 1)]
+        return [grid, *self.grids(overview_wh(size_wh))]
 
     def prepare(self, image: np.ndarray) -> tuple[np.ndarray, ...]:
         """One input like those that `detect` gives the network."""
@@ -146,10 +145,13 @@ class _Search:
         self._tiling, self._scene, self._select, self._log = tiling, scene, select, log
         self._view = scene.view(tiling.zoom * tiling.resampling_xy(scene.ground_xy))
         # A photo may be a close-up. On a map, what coarser overviews take for an object is a field
-        # or the map's own outline, and counting would drop the true objects as its parts.
+        # or the map's own outline, and counting would drop the true objects as its parts. So a
+        # map's second overview only stands in where the tiles of its first cut an object.
         is_placed = scene.place is not None or scene.ground_xy is not None
-        is_a_map = is_placed or scene.size_wh.prod() > _LARGEST_PHOTO
-        self._grids = tiling.grids(self._view.size_wh, 1 if is_a_map else math.inf)
+        self._is_a_map = is_placed or scene.size_wh.prod() > _LARGEST_PHOTO
+        self._grids = tiling.grids(self._view.size_wh)
+        if self._is_a_map:
+            del self._grids[2 + any(len(grid) > 1 for grid in self._grids[1:2]) :]
         self._found: list[dict[TileKey, tuple[Tile, Detections]]] = [{} for _ in self._grids]
 
     def _cuts(self) -> Generator[Cut, None, None]:
@@ -210,7 +212,10 @@ class _Search:
             small_wh = self._grids[depth + 1].size_wh
             found = rescale(self._merged(depth + 1), small_wh, in_whole_blocks(grid.size_wh))
             large = longest_side(found.boxes) > _SURE * tiling.crop
-            contested.append(found[large])
+            if self._is_a_map and depth:
+                large = longest_side(found.boxes) > tiling.crop
+            else:
+                contested.append(found[large])
             spares = found[~large & (longest_side(found.boxes) > _SURE * tiling.overlap)]
             spares = spares[~grid.has_uncut(spares.boxes + np.array([-1, -1, 1, 1]) * SLACK)]
         # Spares are coarse boxes of objects that every tile may have cut. A tile's own box wins.

@@ -33,6 +33,14 @@ SHIPPED = {
             licence="CC BY-NC-SA 3.0: non-commercial use only",
             sha256="414bcc96b2051e9fe2b61d7574735f526145fa2ba91662e246ab32b45d76e591",
         ),
+        ShippedModel(
+            name="trees_n",
+            classes=("tree",),
+            data="four-band aerial images of Californian towns at 0.6 m, by Ventura et al., 2024",
+            score="F 77.0 on its test list, with points matched within 6 m",
+            licence="CC BY 4.0",
+            sha256="0dc4a68cc16173906d3589b7286cd4be832b72ce11c23104f791c5731e0bc47b",
+        ),
     ]
 }
 

@@ -7,7 +7,6 @@ needs `pip install sahi`.
 
 import argparse
 import multiprocessing
-import re
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -18,6 +17,7 @@ from pathlib import Path
 
 import numpy as np
 from orthos import SIDES, Ortho
+from peak_memory import peak_mib
 from peers import slicers
 
 from mmdet_smallobj import Detector
@@ -50,8 +50,8 @@ def run(rival: str, model: str, score_thr: float | None, path: Path, out: Path):
         result = Result(path.stem, path, (), replace(detect(path), place=place_of(path)))
         write_geopackage(out / GEOPACKAGE, [result], detector.classes, as_points=False)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-    peak = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 2**20
-    return seconds, cpu_seconds, peak, detector.classes, detector.backend.description.framing
+    framing = detector.backend.description.framing
+    return seconds, cpu_seconds, peak_mib() / 1024, detector.classes, framing
 
 
 def read_layer(path: Path, raster: Path, classes) -> Detections:

@@ -15,7 +15,7 @@ WIDTHS = (512, 2048, 1024, 1024)
 MAPS = {300: (38, 19, 10, 5), 512: (64, 32, 16, 8)}
 
 
-def peak_mib(call):
+def tensors_mib(call):
     """The most memory that torch holds during the call, above what it held before."""
     with torch.profiler.profile(profile_memory=True) as profile:
         call()
@@ -44,7 +44,7 @@ def row(variant, size, batch, backward):
     columns = (
         [times[key] for key in best],
         [gflops(forward, plain) * (3 if backward else 1) for forward in forwards.values()],
-        [peak_mib(calls[key]) for key in best],
+        [tensors_mib(calls[key]) for key in best],
     )
     cells = [f"{ours:.0f} / {literal:.0f} ({literal / ours:.2f}×)" for ours, literal in columns]
     kind = "with backward" if backward else "forward"
@@ -54,8 +54,10 @@ def row(variant, size, batch, backward):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--variant", choices="abc", default="c")
-    variant = parser.parse_args().variant
+    parser.add_argument("--sizes", type=int, nargs="+", choices=MAPS, default=MAPS)
+    args = parser.parse_args()
+    variant = args.variant
     print(f"{machine()}. Variant {variant}. Each cell is ours / literal.")
     print("| Input | Batch | Pass | ms | GFLOPs | Peak MiB |")
-    for size in MAPS:
+    for size in args.sizes:
         print(row(variant, size, 1, backward=False), row(variant, size, 2, backward=True), sep="\n")

@@ -8,13 +8,13 @@ import tempfile
 from pathlib import Path
 
 READ = """
-import pathlib, sys, time
+import sys, time
+from peak_memory import peak_mib
 start = time.perf_counter()
 from mmdet_smallobj.formats.dataset import read_split
 records = read_split(sys.argv[1], "all")
 seconds = time.perf_counter() - start
-peak = int(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
-print(f"{len(records):,} files: {seconds:.2f} s, peak {peak:.0f} MiB")
+print(f"{len(records):,} files: {seconds:.2f} s, peak {peak_mib():.0f} MiB")
 """
 
 if __name__ == "__main__":
@@ -26,4 +26,6 @@ if __name__ == "__main__":
             (folder := Path(root, "train/annotations")).mkdir(parents=True)
             for index, path in enumerate(files * copies):
                 shutil.copyfile(path, folder / f"{index}.txt")
-            subprocess.run([sys.executable, "-c", READ, root], check=True)
+            subprocess.run(
+                [sys.executable, "-c", READ, root], check=True, cwd=Path(__file__).parent
+            )

@@ -44,12 +44,12 @@ def fitted(outputs, model, size):
 
 
 @torch.inference_mode()
-def inference(trained, data):
+def inference(trained, data, pairs):
     samples = list(batches(trained, data, "test", count=8, size=1))
     metas = [[sample["data_samples"][0].metainfo] for sample in samples]
     outputs = [trained(sample["inputs"]) for sample in samples]
     print("| Config | Network, ms | Decoding and NMS, ms | Images/s |")
-    for pair in PAIRS:
+    for pair in pairs:
         calls = {}
         for name in pair:
             rival = resolve(read_config(name))
@@ -85,6 +85,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checkpoint", help="a trained manet300 or ssd300")
     parser.add_argument("data", type=Path, help="a VOCdevkit")
+    parser.add_argument("--pairs", type=int, help="time only the first few")
     args = parser.parse_args()
     init_default_scope("mmdet")
     saved = checkpoint.load(args.checkpoint)
@@ -92,5 +93,5 @@ if __name__ == "__main__":
     trained.eval()  # mmdet's modules do not all return themselves
     trained.load_state_dict(saved["state_dict"])
     print(machine())
-    inference(trained, args.data)
+    inference(trained, args.data, PAIRS[: args.pairs])
     training(trained, args.data)

@@ -28,14 +28,18 @@ def stepper(cfg, batch, wrapper: str, compiled: bool = False):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", help="VisDrone, with its train split")
-    cfg = resolve(read_config("aerial_n", {"data": parser.parse_args().data}))
+    parser.add_argument("--compile", action="store_true", help="which takes minutes")
+    args = parser.parse_args()
+    cfg = resolve(read_config("aerial_n", {"data": args.data}))
     cfg.train_dataloader.update(num_workers=0, persistent_workers=False, pin_memory=False)
     reuse_freed_memory()
     DefaultScope.get_instance("step", scope_name="mmyolo")
     make = partial(stepper, cfg, next(iter(Runner.build_dataloader(cfg.train_dataloader, seed=0))))
     steps = {"float32": make("OptimWrapper"), "bfloat16": make("BFloat16OptimWrapper")}
-    steps["compiled"], start = make("BFloat16OptimWrapper", compiled=True), time.perf_counter()
-    steps["compiled"]()
-    print(f"{machine()}. Compiling took {time.perf_counter() - start:.0f} s.")
+    print(machine())
+    if args.compile:
+        steps["compiled"], start = make("BFloat16OptimWrapper", compiled=True), time.perf_counter()
+        steps["compiled"]()
+        print(f"Compiling took {time.perf_counter() - start:.0f} s.")
     for name, ms in median_ms(steps, rounds=9).items():
         print(f"{name:<10}{1000 * cfg.train_dataloader.batch_size / ms:5.0f}")

@@ -14,15 +14,17 @@ PEERS = Path(__file__).parent / "peers"
 
 
 def commands(args: argparse.Namespace) -> dict[str, list[object]]:
-    train, coco = [sys.executable, "-m", "mmdet_smallobj", "train"], ["--load-from", args.weights]
-    ultralytics = [args.peer_python, PEERS / "train_ultralytics.py", "--minutes", 15]
+    train = [sys.executable, "-m", "mmdet_smallobj", "train", "--time", f"{args.minutes}m"]
+    coco, stock = ["--load-from", args.weights], [*train, PEERS / "stock_yolov5n.py", "--amp"]
+    on_crops = ["--cfg-options", "crops=True", "zoom=1.4", "train_dataloader.batch_size=12"]
+    ultralytics = [args.peer_python, PEERS / "train_ultralytics.py", "--minutes", args.minutes]
     return {
-        "stock_coco_15m": [*train, PEERS / "stock_yolov5n.py", *coco, "--time", "15m"],
-        "aerial_coco_15m": [*train, "aerial_n", *coco, "--time", "15m"],
-        "ultralytics_frames_15m": ultralytics,
-        "ultralytics_tiles_15m": [*ultralytics, "--tile", 256],
-        "aerial_scratch_15m": [*train, "aerial_n", "--time", "15m"],
-        "aerial_coco_60m": [*train, "aerial_n", *coco, "--time", "60m"],
+        "stock_coco": [*stock, *coco],
+        "stock_crops_coco": [*stock, *coco, *on_crops],
+        "aerial_coco": [*train, "aerial_n", *coco],
+        "ultralytics_frames": ultralytics,
+        "ultralytics_tiles": [*ultralytics, "--tile", 256],
+        "aerial_scratch": [*train, "aerial_n"],
     }
 
 
@@ -32,10 +34,11 @@ def main() -> None:
     parser.add_argument("weights", help="MMYOLO's YOLOv5n, trained on COCO")
     parser.add_argument("--work-dir", type=Path, default=Path("work_dirs/recipe_accuracy"))
     parser.add_argument("--peer-python", default=sys.executable)
+    parser.add_argument("--minutes", type=float, default=15)
     parser.add_argument("--rows", nargs="+", help="run only these")
     args = parser.parse_args()
     for name, command in commands(args).items():
-        metrics = args.work_dir / name / "metrics.json"
+        metrics = args.work_dir / f"{name}_{args.minutes:g}m/metrics.json"
         finished = metrics.with_name("finished")
         if not finished.exists() and name in (args.rows or [name]):
             places = ["--data", args.data, "--work-dir", metrics.parent]

@@ -15,6 +15,7 @@ import torch
 from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.core.images import read_image, write_image
 from mmdet_smallobj.core.records import Record
+from mmdet_smallobj.engine.precision import has_bfloat16
 from mmdet_smallobj.evaluation.visdrone import evaluate
 from mmdet_smallobj.formats import visdrone
 from mmdet_smallobj.formats.dataset import read_split
@@ -71,7 +72,8 @@ def main() -> None:
     model.train(
         data=write_yolo(read_split(args.data, "train"), work / "data", args.tile),
         **{"time": args.minutes / 60, "imgsz": args.tile or 640, "batch": batch, "nbs": batch},
-        **{"cache": "ram", "val": False, "plots": False, "amp": False, "project": work},
+        **{"cache": "ram", "val": False, "plots": False, "project": work},
+        amp="bf16" if has_bfloat16("cpu") else False,
         **schedule,
     )
     model = ultralytics.YOLO(model.trainer.last)

@@ -26,17 +26,18 @@ model = dict(
             featmap_strides=(4, 8, 16),
             widen_factor=0.25,
         ),
-        loss_cls=dict(type="DenseQualityFocalLoss"),
+        loss_cls=dict(type="DenseQualityFocalLoss", beta=1.0),
         loss_bbox=dict(type="PairedGIoULoss", loss_weight=2.0),
     ),
     test_cfg=dict(score_thr=0.02, nms=dict(iou_threshold=0.6)),
 )
+_base_.train_dataloader.dataset.pipeline[0].nine = 0.7
 train_dataloader = dict(batch_size=__batch)
 train_cfg = dict(type="ProgressLoop", max_epochs=50, val_interval=10)
 optim_wrapper = dict(
     type="BFloat16OptimWrapper",
     constructor="KernelDecayConstructor",
-    optimizer=dict(type="ConvMuon", lr=__rate, rms=0.08, weight_decay=0.02),
+    optimizer=dict(type="ConvMuon", lr=__rate, rms=0.04, weight_decay=0.02),
 )
 default_hooks = dict(
     param_scheduler=dict(type="ProgressScheduleHook", decay="linear", warmup=0.025)

@@ -33,7 +33,8 @@ class ObjectCrops(Collage):
         zoom: the range of magnification, which is sampled evenly in its logarithm.
         background: the share of windows that lie anywhere in the sample's own image.
         balance: 0 draws all objects alike, and 1 all classes alike.
-        mosaic: the share of samples that are made of four windows instead of one.
+        mosaic: the share of samples that are made of several windows instead of one.
+        nine: the share of those that have nine windows. The others have four.
         visible: an object that the edge cuts is labelled by its visible part if that is over this
             share of it. Less is background, so that fragments are not taken for objects.
         resolution, point_size: as in the model's `Tiling`, which they follow.
@@ -46,6 +47,7 @@ class ObjectCrops(Collage):
         background: float = 0.1,
         balance: float = 0.5,
         mosaic: float = 0.9,
+        nine: float = 0.0,
         visible: float = 0.4,
         resolution: float | None = None,
         point_size: float | None = None,
@@ -53,7 +55,7 @@ class ObjectCrops(Collage):
     ) -> None:
         super().__init__(**options)
         self.zoom, self.background, self.balance = zoom, background, balance
-        self.mosaic, self.visible = mosaic, visible
+        self.mosaic, self.nine, self.visible = mosaic, nine, visible
         self.resolution, self.point_size = resolution, point_size
         self._cached_zoom = min(max(zoom), 1)  # no window needs a frame that is larger than this
         self._rotation: Rotation | None = None
@@ -92,13 +94,18 @@ class ObjectCrops(Collage):
         self._chances_before = np.append(0, self._chances)[self.frames.starts]  # of each frame
 
     def compose(self, canvas: Canvas, sample: dict[str, Any]) -> None:
-        xs = ys = [0, self.size]
+        windows = 1
         if np.random.random() < self.mosaic:
-            x, y = (np.random.uniform(0.35, 0.65, 2) * self.size).astype(int)
-            xs, ys = [0, x, self.size], [0, y, self.size]
+            windows = 3 if np.random.random() < self.nine else 2
+        xs, ys = self._seams(windows), self._seams(windows)
         self._made += 1
         for i, j in np.ndindex(len(xs) - 1, len(ys) - 1):
             self._fill(canvas, np.array([xs[i], ys[j], xs[i + 1], ys[j + 1]]), sample)
+
+    def _seams(self, windows: int) -> list[int]:
+        """The edges of so many windows in a row, which differ in size."""
+        inner = np.arange(1, windows) + np.random.uniform(-0.3, 0.3, windows - 1)
+        return [0, *(inner / windows * self.size).astype(int), self.size]
 
     def _choose(self, own: int, pool: np.ndarray | None) -> tuple[int, int | None]:
         """A frame, and the row of an object in it, or None for a window that lies anywhere."""

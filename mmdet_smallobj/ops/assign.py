@@ -11,7 +11,8 @@ from torch import Tensor
 
 from .paired_boxes import paired_iou
 
-_IOU_WEIGHT = 3.0
+_CELLS_EACH = 7
+_FARTHEST = 1.5  # cells from an object's centre
 
 
 def nearby_cells(
@@ -40,10 +41,11 @@ def nearby_cells(
 def assign_nearby(
     logits: Tensor, boxes: Tensor, truth: Tensor, cells: Tensor, distances: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Give each object its cheapest candidates, as many as their IoUs add up to and at least one.
+    """Give each object the seven candidates that predict it best, by score½ · IoU⁴.
 
-    This is SimOTA's rule on a few cells. A cell need not lie inside the box, so an object smaller
-    than a cell is still learnt. A cell that several objects want goes to the one it fits best.
+    This is TOOD's task-aligned rule on a few cells. A cell need not lie inside the box, so an
+    object smaller than a cell is still learnt. A cell that several objects want goes to the one
+    that its box fits best.
 
     Args:
         logits, boxes: (B, N, C) and (B, N, 4), as predicted.
@@ -51,23 +53,22 @@ def assign_nearby(
         cells, distances: from `nearby_cells`.
 
     Returns:
-        For each positive: its index into B·N, its object's into G, and their IoU.
+        For each positive: its index into B·N, its object's into G, and the score that it should
+        give. For an object's best cell that is the best IoU, and the others get less.
     """
     B, N, _ = logits.shape
-    cells = cells + N * truth[:, :1].long()
-    guesses = boxes.flatten(0, 1)[cells]
-    ious = paired_iou(guesses, truth[:, None, 2:]) * distances.isfinite()
+    cells, is_near = cells + N * truth[:, :1].long(), distances < _FARTHEST
+    ious = paired_iou(boxes.flatten(0, 1)[cells], truth[:, None, 2:]) * is_near
     confidence = logits.flatten(0, 1)[cells, truth[:, 1:2].long()].sigmoid()
-    cost = -_IOU_WEIGHT * (ious + 1e-7).log() - 0.5 * (confidence + 1e-7).log()
-    cost = cost + 10 ** (distances - 2)
-    wanted = ious.topk(min(10, ious.shape[1])).values.sum(1, keepdim=True).floor().clamp(min=1)
-    bids = cost.argsort(1).argsort(1) < wanted
+    fit = confidence.sqrt() * ious**4 + 1e-12 * 0.1**distances  # a tie goes to the nearer cell
+    bids = ((-fit).argsort(1).argsort(1) < _CELLS_EACH) & is_near
+    wanted = fit / fit.amax(1, keepdim=True).clamp(min=1e-20) * (ious * bids).amax(1, keepdim=True)
 
-    # All G·K candidates take a turn, cheapest first, so that only the last step has to tell the
+    # All G·K candidates take a turn, by falling IoU, so that only the last step has to tell the
     # host how many there are. A cell goes to the first that bids for it.
-    order = cost.flatten().argsort(stable=True)
+    order = (-ious).flatten().argsort(stable=True)
     chosen, turn = cells.flatten()[order], torch.arange(len(order), device=cells.device)
     bidding_turn = turn.where(bids.flatten()[order], len(order))
     first = turn.new_full((B * N,), len(order)).scatter_reduce(0, chosen, bidding_turn, "amin")
     won = order[first[chosen] == turn]
-    return cells.flatten()[won], won // cells.shape[1], ious.flatten()[won]
+    return cells.flatten()[won], won // cells.shape[1], wanted.flatten()[won]

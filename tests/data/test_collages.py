@@ -68,6 +68,7 @@ def draws(dataset, count):
     [
         {"type": "ObjectCrops", "size": 128, "mosaic": 0},
         {"type": "ObjectCrops", "size": 160, "mosaic": 1, "zoom": (0.5, 2)},
+        {"type": "ObjectCrops", "size": 192, "mosaic": 1, "nine": 1},
         {"type": "ObjectCrops", "size": 128, "turns": True, "zoom": (0.6, 0.8)},
         {"type": "ObjectCrops", "size": 512, "cache_gib": 0},
         {"type": "FastMosaic", "size": 320},

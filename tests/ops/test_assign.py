@@ -26,15 +26,15 @@ def by_loops(logits, boxes, truth):
     owners = {}
     for index, row in enumerate(truth):
         image, label, centre = int(row[0]), int(row[1]), (row[2:4] + row[4:]) / 2
-        steps = (centre / POINTS[:, 2:]).floor() - (POINTS[:, :2] / POINTS[:, 2:]).floor()
-        cells = (steps.abs().amax(1) <= 1).nonzero()[:, 0]
-        ious = bbox_overlaps(boxes[image, cells], row[None, 2:])[:, 0]
-        distances = (POINTS[cells, :2] - centre).norm(dim=1) / POINTS[cells, 2]
-        cost = -3 * (ious + 1e-7).log() - 0.5 * logits[image, cells, label].sigmoid().log()
-        cost += 10 ** (distances - 2)
-        for i in cost.argsort()[: max(int(sum(sorted(ious)[-10:])), 1)]:
-            owners.setdefault(image * len(POINTS) + int(cells[i]), []).append((cost[i], index))
-    return {cell: min(bids)[1] for cell, bids in owners.items()}
+        distances = (POINTS[:, :2] - centre).norm(dim=1) / POINTS[:, 2]
+        ious = bbox_overlaps(boxes[image], row[None, 2:])[:, 0]
+        fit = logits[image, :, label].sigmoid() ** 0.5 * ious**4
+        near = (distances < 1.5).nonzero()[:, 0].tolist()
+        best = sorted(near, key=lambda cell: (-fit[cell], distances[cell]))[:7]
+        for cell in best:
+            score = fit[cell] / fit[best].max() * ious[best].max()
+            owners.setdefault(image * len(POINTS) + cell, []).append((-ious[cell], index, float(score)))
+    return {cell: min(bids)[1:] for cell, bids in owners.items()}
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -43,18 +43,17 @@ def test_equals_the_dense_rule(seed):
     corners = torch.rand(30, 2) * torch.tensor([80, 48])
     truth = torch.cat([torch.randint(2, (30, 2)), corners, corners + 2 + 28 * torch.rand(30, 2)], 1)
     logits, boxes = torch.randn(2, len(POINTS), 2), SQUARES + 2 * torch.randn(2, len(POINTS), 4)
-    cells, objects, ious = assign(logits, boxes, truth)
-    assert dict(zip(cells.tolist(), objects.tolist(), strict=True)) == by_loops(
-        logits, boxes, truth
-    )
-    expected = bbox_overlaps(boxes.flatten(0, 1)[cells], truth[objects, 2:], is_aligned=True)
-    assert len(set(cells.tolist())) == len(cells) and torch.allclose(ious, expected)
+    cells, objects, scores = assign(logits, boxes, truth)
+    expected = by_loops(logits, boxes, truth)
+    assert sorted(cells.tolist()) == sorted(expected)
+    assert objects.tolist() == [expected[cell][0] for cell in cells.tolist()]
+    assert scores.tolist() == pytest.approx([expected[c][1] for c in cells.tolist()], abs=1e-4)
 
 
-def test_an_object_that_holds_no_cells_centre_gets_the_nearest():
+def test_an_object_that_holds_no_cells_centre_is_still_learnt():
     truth = torch.tensor([[0, 0, 16.5, 8.5, 18.5, 10.5]])
-    cells, _, ious = assign(torch.zeros(1, len(POINTS), 1), SQUARES[None], truth)
-    assert cells.tolist() == [1 * 12 + 2] and ious.tolist() == [4 / 256]
+    cells, _, scores = assign(torch.zeros(1, len(POINTS), 1), SQUARES[None], truth)
+    assert dict(zip(cells.tolist(), scores.tolist(), strict=True))[1 * 12 + 2] == 4 / 256
 
 
 def test_no_objects():

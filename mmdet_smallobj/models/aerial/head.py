@@ -59,7 +59,7 @@ class CellBoxCoder(YOLOXBBoxCoder):
 
 @MODELS.register_module()
 class AerialHead(YOLOv5Head):
-    """A class's score is trained towards its box's IoU, on the cells that `assign_nearby` picks."""
+    """A class's score is trained towards its box's quality, on the cells of `assign_nearby`."""
 
     def __init__(self, head_module: dict[str, Any], **options: Any) -> None:
         strides = head_module["featmap_strides"]
@@ -97,15 +97,15 @@ class AerialHead(YOLOv5Head):
     ) -> dict[str, Tensor]:
         """From (B, N, C) logits, (B, N, 4) boxes, the levels' shapes and each cell's stride."""
         near = nearby_cells((truth[:, 2:4] + truth[:, 4:]) / 2, shapes, self.featmap_strides)
-        cells, objects, ious = assign_nearby(scores, boxes, truth, *near)
+        cells, objects, wanted = assign_nearby(scores, boxes, truth, *near)
         scores = scores.flatten(0, 1)
         labels = cells.new_full((len(scores),), self.num_classes)
         labels[cells] = truth[objects, 1].long()
-        quality = scores.new_zeros(len(scores)).index_put((cells,), ious)
-        total = reduce_mean(ious.sum()).clamp(min=1)
+        quality = scores.new_zeros(len(scores)).index_put((cells,), wanted)
+        total = reduce_mean(wanted.sum()).clamp(min=1)
         return {
             "loss_cls": self.loss_cls(scores, (labels, quality), avg_factor=total),
             "loss_bbox": self.loss_bbox(
-                boxes.flatten(0, 1)[cells], truth[objects, 2:], ious.clamp(min=0.1), total
+                boxes.flatten(0, 1)[cells], truth[objects, 2:], wanted.clamp(min=0.1), total
             ),
         }

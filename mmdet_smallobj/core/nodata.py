@@ -7,7 +7,8 @@ from .boxes import area, centres
 from .framing import STRIDE
 
 _CONTEXT = 32  # pixels of nodata that the network still sees around the valid ones
-_WORTH_TRIMMING = 0.75  # of a tile's area. Runtimes are fastest on inputs of one shape.
+# Of a tile's side. A runtime takes as long to prepare for a new shape as to run a whole tile.
+_TRIMMED_SHARES = np.array([[0.25], [0.5], [1]])
 _LEAST_SURROUNDINGS = 4  # pixels
 _AMID = 2 / 3  # of a box and its surroundings. One at a straight border has three quarters.
 
@@ -19,8 +20,10 @@ def around_valid(valid: np.ndarray, tile_wh: np.ndarray) -> np.ndarray:
     last = np.minimum(
         -(-(np.array([x + width, y + height]) + _CONTEXT) // STRIDE) * STRIDE, tile_wh
     )
-    is_worth_it = (last - first).prod() < _WORTH_TRIMMING * tile_wh.prod()
-    return np.array([*first, *last] if is_worth_it else [0, 0, *tile_wh])
+    sides = np.ceil(_TRIMMED_SHARES * tile_wh / STRIDE).astype(int) * STRIDE
+    size_wh = np.where(sides >= last - first, sides, tile_wh).min(0)
+    first = np.minimum(first, tile_wh - size_wh)
+    return np.array([*first, *first + size_wh])
 
 
 def on_valid(boxes: np.ndarray, valid: np.ndarray, may_be_a_colour: bool) -> np.ndarray:

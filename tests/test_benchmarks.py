@@ -32,7 +32,7 @@ RUNS = {
         f"mean +{NUMBER}",
     ),
     "pixel_forms": ("visdrone_n {val} --frames 1", f"AP {NUMBER}"),
-    "precisions": ("visdrone_n {small} {export}", f"model.onnx .* {NUMBER}"),
+    "precisions": ("{small} {export}", f"model.onnx .* {NUMBER}"),
     "prediction": ("{yolo} {val}", f"best.pth +{NUMBER} ms"),
     "reading": ("{small}", f"100 files: {NUMBER} s"),
     "recipe_accuracy": ("{small} {coco} --rows aerial_coco --minutes 0.3", f"AP {NUMBER}"),

@@ -37,7 +37,7 @@ def point_size_for(sizes: Sizes, zoom: float) -> int:
 
 
 def crop_for(sizes: Sizes, zoom: float, least: int) -> int:
-    """Nine objects in ten should fit a mosaic's largest window. It grows by half at most."""
+    """Nine objects in ten should fit the largest of four windows. It grows by half at most."""
     large = np.percentile(sizes.longest, 90) * zoom if len(sizes.longest) else 0
     return STRIDE * math.ceil(np.clip(1.5 * large, least, 1.5 * least) / STRIDE)
 

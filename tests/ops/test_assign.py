@@ -33,7 +33,9 @@ def by_loops(logits, boxes, truth):
         best = sorted(near, key=lambda cell: (-fit[cell], distances[cell]))[:7]
         for cell in best:
             score = fit[cell] / fit[best].max() * ious[best].max()
-            owners.setdefault(image * len(POINTS) + cell, []).append((-ious[cell], index, float(score)))
+            owners.setdefault(image * len(POINTS) + cell, []).append(
+                (-ious[cell], index, float(score))
+            )
     return {cell: min(bids)[1:] for cell, bids in owners.items()}
 
 

@@ -32,10 +32,8 @@ def by_loops(logits, boxes, truth):
         near = (distances < 1.5).nonzero()[:, 0].tolist()
         best = sorted(near, key=lambda cell: (-fit[cell], distances[cell]))[:7]
         for cell in best:
-            score = fit[cell] / fit[best].max() * ious[best].max()
-            owners.setdefault(image * len(POINTS) + cell, []).append(
-                (-ious[cell], index, float(score))
-            )
+            score = float(fit[cell] / fit[best].max() * ious[best].max())
+            owners.setdefault(image * len(POINTS) + cell, []).append((-ious[cell], index, score))
     return {cell: min(bids)[1:] for cell, bids in owners.items()}
 
 

@@ -53,7 +53,7 @@ def resize(image: np.ndarray, zoom: float | np.ndarray) -> np.ndarray:
 
 def resize_to(image: np.ndarray, to_wh: np.ndarray) -> np.ndarray:
     if (size_wh(image) == 4 * to_wh).all():  # OpenCV is many times faster at halving
-        image = resize_to(image, 2 * to_wh)
+        image = np.atleast_3d(resize_to(image, 2 * to_wh))
     size = to_wh.tolist()
     method = cv2.INTER_AREA if (to_wh <= size_wh(image)).all() else cv2.INTER_LINEAR
     if image.shape[2] <= MOST_CHANNELS:

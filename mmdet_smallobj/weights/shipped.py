@@ -37,7 +37,7 @@ SHIPPED = {
             name="trees_n",
             classes=("tree",),
             data="four-band aerial images of Californian towns at 0.6 m, by Ventura et al., 2024",
-            score="F 77.0 on its test list, with points matched within 6 m",
+            score="F 76.96 on its test list, with points matched within 6 m",
             licence="CC BY 4.0",
             sha256="0dc4a68cc16173906d3589b7286cd4be832b72ce11c23104f791c5731e0bc47b",
         ),

@@ -95,6 +95,7 @@ class Tick(Hook):
 """
 
 
+@pytest.mark.slow
 def test_two_processes_keep_the_time_of_the_one_whose_clock_is_ahead(scenes, tmp_path):
     """Its steps take 100 seconds, so ten minutes hold six, and three minutes are up after two."""
     (tmp_path / "fake_clock.py").write_text(FAKE_CLOCK)

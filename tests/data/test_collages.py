@@ -230,6 +230,7 @@ def test_a_copy_sent_to_a_worker_shares_the_pixels():
     assert (cache.get(1, None) == 2).all()
 
 
+@pytest.mark.slow
 def test_ranks_share_the_pixels(tmp_path):
     (tmp_path / "ranks.py").write_text(
         "import numpy as np, torch.distributed as dist\n"

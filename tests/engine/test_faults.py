@@ -132,6 +132,7 @@ def test_killing_the_launcher_has_its_ranks_save_and_end(start, tmp_path):
     assert len(ranks) == 2 and latest_checkpoint(tmp_path / "run").name == "interrupted.pth"
 
 
+@pytest.mark.slow
 def test_frozen_stages_in_two_processes_and_the_death_of_one(start, tmp_path):
     job = start("run", 2, epochs=999, **{"model.backbone.frozen_stages": 1})
     wait_for(job, tmp_path, "run/epoch_2.pth")

@@ -42,15 +42,13 @@ def make_clip(data: Path, frames: int, path: Path) -> None:
     film([Shot(cv2.warpAffine(ground, each, VIEW_WH), each, None) for each in cameras], path)
 
 
-def our_job(clip: Path, model: str, batch: int | None = None) -> Callable[[], object]:
+def our_job(clip: Path, model: str) -> Callable[[], object]:
     from mmdet_smallobj import Detector
     from mmdet_smallobj.inference.folders import predict_to_folder
     from mmdet_smallobj.memory import reuse_freed_memory
 
     reuse_freed_memory()  # as the command does
     detector = Detector(model, device="cpu")
-    if batch:
-        detector.backend.network.batch = batch
 
     def job() -> None:
         with tempfile.TemporaryDirectory() as out:
@@ -130,8 +128,6 @@ def rivals_in(args: argparse.Namespace, clip: Path) -> dict[str, Rival]:
     from mmdet_smallobj import Detector
 
     rivals = {Path(model).name: Rival(clip, model=model) for model in args.models}
-    if args.unbatched:
-        rivals["The first, a frame at a time"] = Rival(clip, model=args.models[0], batch=1)
     if args.earlier:
         code, export = args.earlier
         rivals["The earlier release"] = Rival(clip, Path(code), model=export)
@@ -149,7 +145,6 @@ def main() -> None:
     parser.add_argument("models", nargs="+", help="an export with a zoom of 1, then any others")
     parser.add_argument("--earlier", nargs=2, metavar=("CHECKOUT", "EXPORT"))
     parser.add_argument("--peers", nargs="*", choices=PEER_FORMATS, default=PEER_FORMATS)
-    parser.add_argument("--unbatched", action="store_true", help="also time one frame at a time")
     parser.add_argument("--frames", type=int, default=60)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 NUMBER = r"\d+(\.\d+)?"
 # A script's arguments, and what it must print. The names in braces are those of `Inputs`.
 RUNS = {
-    "big_photos": ("{sample} --photos 10 --batches 22", f"{NUMBER} s for 12 crops"),
+    "big_photos": ("{sample} --photos 100 --batches 22", f"{NUMBER} s for 12 crops"),
     "commands": ("{aerial} {small}", rf"score +{NUMBER} s"),
     "counting": ("visdrone_n --choose-on {small} val --report-on {small} val", "car"),
     "deform_conv": ("--shapes 1", NUMBER),

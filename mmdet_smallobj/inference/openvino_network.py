@@ -15,7 +15,6 @@ from . import runtimes
 from .agreement import differences, probes
 
 _COMMON, _MOST_SHAPES = 20, 4
-_MOST_AT_ONCE = 4  # images, each of which has its own activations
 # What bfloat16 may change in 99 candidates of 100: pixels of a box that is 20 wide, and the score.
 _SMALL_BOX, _BOX_TOLERANCE, _SCORE_TOLERANCE = 20, 0.75, 0.02
 
@@ -23,8 +22,8 @@ _SMALL_BOX, _BOX_TOLERANCE, _SCORE_TOLERANCE = 20, 0.75, 0.02
 class OpenVINONetwork:
     """Gives the rows above `score_thr`. Calls from several threads take turns.
 
-    One image gets all the cores. Those of a batch get a share each, since the layers of a small
-    network are too short to keep many cores busy.
+    One image at a time gets all the cores. Two at once on two cores were no faster, and each holds
+    its own activations.
 
     A model compiled for one shape is a fifth faster, but needs dozens of images to repay that. So
     the first shape gets its own, and others share a general one until they prove common.
@@ -33,46 +32,37 @@ class OpenVINONetwork:
     def __init__(self, core: Any, model: Any, precision: str, score_thr: float = -math.inf) -> None:
         self._core, self._model, self._turn = core, model, Lock()
         self.precision, self.score_thr = precision, score_thr
-        self.batch = min(core.get_property("CPU", "RANGE_FOR_STREAMS")[1], _MOST_AT_ONCE)
-        self._requests: dict[tuple[tuple[int, ...] | None, int], list[Any]] = {}
+        self._requests: dict[tuple[int, ...] | None, Any] = {}
         self._uses: Counter[tuple[int, ...]] = Counter()
         self._own_shapes: set[tuple[int, ...]] = set()
 
-    def _compile(self, shape: tuple[int, ...] | None, streams: int) -> list[Any]:
+    def _compile(self, shape: tuple[int, ...] | None) -> Any:
         model = self._model.clone()
         if shape is not None:
             model.reshape([1, *shape])
         settings = {
             "INFERENCE_PRECISION_HINT": self.precision,
-            "NUM_STREAMS": str(streams),
+            "NUM_STREAMS": "1",
             "ENABLE_CPU_PINNING": False,  # decoding and tracking need the cores too
         }
-        compiled = self._core.compile_model(model, "CPU", settings)
-        return [compiled.create_infer_request() for _ in range(streams)]
+        return self._core.compile_model(model, "CPU", settings).create_infer_request()
 
-    def _requests_for(self, images: np.ndarray) -> list[Any]:
-        shape = images.shape[1:]
-        self._uses[shape] += len(images)
+    def _request_for(self, shape: tuple[int, ...]) -> Any:
+        self._uses[shape] += 1
         earned = self._uses[shape] > _COMMON and len(self._own_shapes) < _MOST_SHAPES
         if earned or not self._own_shapes:
             self._own_shapes.add(shape)
-        key = shape if shape in self._own_shapes else None, self.batch if len(images) > 1 else 1
+        key = shape if shape in self._own_shapes else None
         if key not in self._requests:
-            self._requests[key] = self._compile(*key)
-        return self._requests[key][: len(images)]
+            self._requests[key] = self._compile(key)
+        return self._requests[key]
 
     def _outputs(self, images: np.ndarray) -> Iterator[list[np.ndarray]]:
         """Each image's boxes and scores, in memory that the next image may overwrite."""
-        for group in np.split(images, range(self.batch, len(images), self.batch)):
-            requests = self._requests_for(group)
-            try:
-                for request, image in zip(requests, group, strict=True):
-                    request.start_async([image[None]], share_inputs=True)
-            finally:
-                for request in requests:  # also after Ctrl-C, since they are reading `images`
-                    request.wait()
-            for request in requests:
-                yield [request.get_tensor(name).data[0] for name in ("boxes", "scores")]
+        for image in images:
+            request = self._request_for(image.shape)
+            outputs = request.infer([image[None]], share_inputs=True, share_outputs=True)
+            yield [outputs[name][0] for name in ("boxes", "scores")]
 
     def __call__(self, images: np.ndarray) -> tuple[Any, Any]:
         with self._turn:

@@ -34,6 +34,14 @@ SHIPPED = {
             sha256="414bcc96b2051e9fe2b61d7574735f526145fa2ba91662e246ab32b45d76e591",
         ),
         ShippedModel(
+            name="thermal_n",
+            classes=("Bicycle", "Car", "OtherVehicle", "Person"),
+            data="2,029 thermal drone frames of HIT-UAV, by Suo et al., 2023",
+            score="49.2 AP and 79.0 AP50, by COCO's protocol on its test split",
+            licence="CC BY 4.0",
+            sha256="0f0129830d2ef93a639781eb031604beb0c53402be3c940489124bc864a9634c",
+        ),
+        ShippedModel(
             name="trees_n",
             classes=("tree",),
             data="four-band aerial images of Californian towns at 0.6 m, by Ventura et al., 2024",

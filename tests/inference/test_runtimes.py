@@ -39,7 +39,6 @@ def test_a_batch_gives_each_image_its_own_rows(export):
     images = np.random.default_rng(0).integers(256, size=(5, 64, 96, 3), dtype=np.uint8)
     expected = runtimes.onnxruntime().InferenceSession(export).run(None, {"images": images})
     network = open_exactly(export).network
-    network.batch = 2
     for own, reference in zip(network(images), expected, strict=True):
         np.testing.assert_allclose(own, reference, atol=1e-3)
 

@@ -45,7 +45,7 @@ def stock(data: Path, cached: bool):
     place = next(i for i, step in enumerate(steps) if isinstance(step, Mosaic))
     steps[place].use_cached = cached
     for index in range(steps[place].max_cached_images * cached):  # it makes no mosaic when empty
-        Compose(steps[: place + 1])(loader.dataset.get_data_info(index))
+        Compose(steps[: place + 1])(loader.dataset.get_data_info(index % len(loader.dataset)))
     return loader
 
 

@@ -21,7 +21,7 @@ RUNS = {
     "counting": ("visdrone_n --choose-on {small} val --report-on {small} val", "car"),
     "deform_conv": ("--shapes 1", NUMBER),
     "large_images": (
-        "visdrone_n {val} orthos photo --side 1600 --rivals smallobj supervision:1024:IOS",
+        "visdrone_n {val} orthos photo --side 2000 --rivals smallobj supervision:1024:IOS",
         f"smallobj .* AP {NUMBER}\n +supervision.* AP {NUMBER}",
     ),
     "loading": ("{small}", rf"aerial_n's crops +{NUMBER}"),

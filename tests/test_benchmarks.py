@@ -42,7 +42,7 @@ RUNS = {
     "step_options": ("{small}", f"bfloat16 +{NUMBER}"),
     "tracking": ("visdrone_n {small} --clips 1 --frames 8", "HOTA"),
     "training_speed": ("{sample} --batch 1 --warm-up 1 --steps 2 --width 0.125", "as fast"),
-    "video_speed": ("{small} {export} --frames 4 --rounds 1 --peers", f"model.onnx +{NUMBER}"),
+    "video_speed": ("{sample} {export} --frames 4 --rounds 1 --peers", f"model.onnx +{NUMBER}"),
     "what_was_learnt": ("{paper} {photo}", f"neck.* {NUMBER}"),
 }
 PEERS = {"scoring": "hotcoco", "tracking": "ultralytics"}

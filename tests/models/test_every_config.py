@@ -36,7 +36,12 @@ def narrowed(path, scenes, devkit):
     return settings
 
 
-@pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
+def slow_if_large(path):
+    is_large = "512" in path.stem or "r101" in path.stem
+    return pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * is_large)
+
+
+@pytest.mark.parametrize("path", [slow_if_large(path) for path in CONFIGS])
 def test_trains_tests_and_predicts(path, scenes, devkit, tmp_path):
     """A batch of one image is also the hardest case for BN on SSD's 1×1 map."""
     settings = {"epochs": 1, "work_dir": str(tmp_path), "train_dataloader.dataset.indices": 1}

@@ -51,6 +51,7 @@ def train(args: argparse.Namespace) -> None:
         stock = read_config(Path(__file__).parent / "peers/stock_yolov5n.py").train_dataloader
         loader.collate_fn, loader.dataset.pipeline = stock.collate_fn, stock.dataset.pipeline
         cfg.channels_last, cfg.custom_hooks[0]["ema_type"] = False, "ExpMomentumEMA"
+        cfg.cuda_graph = False
         deform_conv.portable = PEERS[STOCK]
         jobs.reuse_freed_memory = lambda: None
     ends = jobs.train(cfg, amp=args.amp).step_ends[args.warm_up - 1 :]

@@ -1,6 +1,7 @@
 custom_imports = dict(imports=["mmdet_smallobj.register"])
 runner_type = "SmallObjRunner"
 channels_last = True
+cuda_graph = True  # replay the backbone and the neck on a GPU, where that is safe
 load_only = None  # such as "backbone", to leave the rest of `load_from` unused
 randomness = dict(seed=0)
 

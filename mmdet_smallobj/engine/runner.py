@@ -33,6 +33,7 @@ from .data_settings import reading_of
 from .derived import resolve
 from .hooks import DivergenceHook
 from .loop import ProgressLoop
+from .replay import ReplayHook
 
 
 @RUNNERS.register_module()
@@ -61,6 +62,8 @@ class SmallObjRunner(Runner):
         hooks = ResultsHook(), CurvesHook(), DivergenceHook(), devices.UntunedEvaluationHook()
         for hook in (*hooks, runner.console):
             runner.register_hook(hook)
+        if runner.cfg.get("cuda_graph"):
+            runner.register_hook(ReplayHook())
         for hook in runner.hooks:
             if getattr(hook, "max_keep_ckpts", None) == 1:
                 hook.max_keep_ckpts = 2  # mmengine deletes the old one before it writes the new

@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import cycle
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -40,18 +41,19 @@ def threads_each(launch: Launch) -> int:
 
 
 def _slots(launch: Launch) -> list[dict[str, str]]:
-    """The environment of each run that can go on at once: its own GPUs, and its share of cores."""
+    """The environment of each run that can go on at once. Too few GPUs are shared in turn."""
     count, each = torch.cuda.device_count(), launch.processes
-    if 0 < count < launch.parallel * each:
-        raise UserError(f"--parallel × --processes is {launch.parallel * each}, on {count} GPUs.")
+    if 0 < count < each:
+        raise UserError(f"--processes is {each}, and each needs a GPU, but there are {count}.")
     gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(count)))).split(",")
     shared = {
         **os.environ,
         **parent.launcher_environment(),
         "OMP_NUM_THREADS": str(threads_each(launch)),
     }
-    devices = (",".join(gpus[i * each : (i + 1) * each]) for i in range(launch.parallel))
-    return [shared | ({"CUDA_VISIBLE_DEVICES": own} if count else {}) for own in devices]
+    groups = [",".join(gpus[i * each : (i + 1) * each]) for i in range(count // each)]
+    own = cycle([{"CUDA_VISIBLE_DEVICES": group} for group in groups] or [{}])
+    return [shared | next(own) for _ in range(launch.parallel)]
 
 
 def _cause(output: str) -> str:

@@ -11,6 +11,7 @@ from .aerial.neck import AerialNeck
 from .backbones import TimmBackbone, WidthAdapter
 from .manet.extras import ResidualExtras
 from .manet.fusion import MANetNeck
+from .manet.head import BatchedSSDHead
 from .manet.ssd import SSD
 from .rfpn_csma.attention import SE, SGE, SK
 from .rfpn_csma.cem import CEM, CEMPAFPN
@@ -31,6 +32,7 @@ __all__ = [
     "AerialHead",
     "AerialHeadModule",
     "AerialNeck",
+    "BatchedSSDHead",
     "MANetNeck",
     "ResidualExtras",
     "TiledDetector",

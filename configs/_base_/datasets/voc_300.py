@@ -9,6 +9,7 @@ train_dataloader = dict(
     persistent_workers=True,
     pin_memory=True,
     sampler=dict(type="SeededSampler", shuffle=True),
+    collate_fn=dict(type="default_collate"),  # one tensor, as all images have one size
     dataset=dict(
         type="VOCDevkitDataset",
         data_root="data/VOCdevkit",

@@ -9,6 +9,7 @@ model = dict(
         mean=[123.675, 116.28, 103.53],
         std=[58.395, 57.12, 57.375],
         bgr_to_rgb=True,
+        non_blocking=True,
     ),
     backbone=dict(
         type="ResNet",
@@ -20,7 +21,7 @@ model = dict(
     ),
     neck=dict(type="ResidualExtras", in_channels=(512, 2048)),
     bbox_head=dict(
-        type="SSDHead",
+        type="BatchedSSDHead",
         num_classes=20,
         anchor_generator=dict(type="SSDAnchorGenerator", scale_major=False),
         bbox_coder=dict(type="DeltaXYWHBBoxCoder", target_stds=[0.1, 0.1, 0.2, 0.2]),

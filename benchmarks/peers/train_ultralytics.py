@@ -1,4 +1,4 @@
-"""Trains Ultralytics' YOLO11n from scratch for a set time, and scores it by the VisDrone protocol.
+"""Trains Ultralytics' YOLO11n from scratch for a set time, and scores it by the data's protocol.
 
 Converting the labels and cutting the tiles are not counted in its time.
 """
@@ -16,9 +16,9 @@ from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.core.images import read_image, write_image
 from mmdet_smallobj.core.records import Record
 from mmdet_smallobj.engine.precision import has_bfloat16
-from mmdet_smallobj.evaluation.visdrone import evaluate
+from mmdet_smallobj.evaluation import protocols, summary
 from mmdet_smallobj.formats import visdrone
-from mmdet_smallobj.formats.dataset import read_split
+from mmdet_smallobj.formats.dataset import open_dataset
 
 
 def offline_ultralytics(folder: Path):
@@ -33,7 +33,7 @@ def offline_ultralytics(folder: Path):
     return ultralytics
 
 
-def write_yolo(records: list[Record], folder: Path, tile: int | None = None) -> Path:
+def write_yolo(records: list[Record], folder: Path, tile=None, names=visdrone.CLASSES) -> Path:
     """Whole frames, or the tiles that hold objects. Returns the dataset's YAML file."""
     (folder / "labels").mkdir(parents=True, exist_ok=True)
     for record in records:
@@ -50,7 +50,7 @@ def write_yolo(records: list[Record], folder: Path, tile: int | None = None) -> 
                     np.savetxt(folder / f"labels/{name}.txt", rows[keep], "%g")
                     write_image(folder / f"images/{name}.jpg", image[y : y + h, x : x + w])
     (folder / "one.txt").write_text(str(next((folder / "images").iterdir()).resolve()))
-    content = {"train": "images", "val": "one.txt", "names": visdrone.CLASSES}
+    content = {"train": "images", "val": "one.txt", "names": names}
     (folder / "data.yaml").write_text(json.dumps({"path": str(folder.resolve()), **content}))
     return folder / "data.yaml"
 
@@ -61,8 +61,10 @@ def main() -> None:
     parser.add_argument("--work-dir", type=Path, required=True)
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--tile", type=int, help="cut tiles of this side, and test at full size")
+    parser.add_argument("--split", default="val", help="the one to score")
     args = parser.parse_args()
-    work = args.work_dir.resolve()
+    work, data = args.work_dir.resolve(), open_dataset(args.data)
+    classes, protocol = data.layout.classes, data.layout.protocol
     ultralytics = offline_ultralytics(work)
     model = ultralytics.YOLO("yolo11n.yaml")
     cores = len(os.sched_getaffinity(0))  # it would leave one idle
@@ -70,20 +72,19 @@ def main() -> None:
     batch = 16 if args.tile else 4
     schedule = {"optimizer": "AdamW", "lr0": 3e-3, "warmup_bias_lr": 0.0, "warmup_epochs": 0.2}
     model.train(
-        data=write_yolo(read_split(args.data, "train"), work / "data", args.tile),
+        data=write_yolo(data.read("train"), work / "data", args.tile, classes),
         **{"time": args.minutes / 60, "imgsz": args.tile or 640, "batch": batch, "nbs": batch},
         **{"cache": "ram", "val": False, "plots": False, "project": work},
         amp="bf16" if has_bfloat16("cpu") else False,
         **schedule,
     )
     model = ultralytics.YOLO(model.trainer.last)
-    records, found = read_split(args.data, "val"), []
+    records, found = data.read(args.split), []
     for record in records:
         size = -(-max(record.size_wh) // 32) * 32 if args.tile else 640
         boxes = model(record.image, imgsz=size, conf=0.001, max_det=500, verbose=False)[0].boxes
         found.append(Detections(boxes.xyxy.numpy(), boxes.conf.numpy(), boxes.cls.long().numpy()))
-    scores = evaluate(records, found)
-    metrics = {f"visdrone/{name}": scores[name] for name in ("AP", "AP50")}
+    metrics = summary.flatten(protocol, protocols.score(protocol, records, found, classes))
     (work / "metrics.json").write_text(json.dumps(metrics))
 
 

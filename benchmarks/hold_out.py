@@ -2,6 +2,7 @@
 
 import argparse
 import random
+from collections import Counter
 from pathlib import Path
 
 from mmdet_smallobj.formats.dataset import read_split
@@ -11,10 +12,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("out", type=Path)
+    parser.add_argument("--longest", type=int, help="hold out no flight with more images than this")
     args = parser.parse_args()
     records = read_split(args.data.resolve(), "train")
-    flights = sorted({record.name.split("_")[0] for record in records})
-    held = random.Random(0).sample(flights, len(flights) // 6)
+    flights = Counter(record.name.split("_")[0] for record in records)
+    drawn = random.Random(0).sample(sorted(flights), len(flights) // 6)
+    held = [flight for flight in drawn if flights[flight] <= (args.longest or len(records))]
     for record in records:
         split = args.out / ("val" if record.name.split("_")[0] in held else "train")
         for source in (record.image, record.image.parents[1] / f"annotations/{record.name}.txt"):

@@ -6,6 +6,7 @@ Converting the labels and cutting the tiles are not counted in its time.
 import argparse
 import json
 import os
+import time
 from pathlib import Path
 
 import matplotlib
@@ -55,6 +56,13 @@ def write_yolo(records: list[Record], folder: Path, tile=None, names=visdrone.CL
     return folder / "data.yaml"
 
 
+def decay_by_the_clock(trainer) -> None:
+    """Its own schedule moves once an epoch, so a run of an epoch or two would never cool down."""
+    spent = min((time.time() - trainer.train_time_start) / (3600 * trainer.args.time), 1)
+    for group in trainer.optimizer.param_groups:
+        group["lr"] = group["initial_lr"] * (1 - 0.99 * spent)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True)
@@ -69,6 +77,7 @@ def main() -> None:
     model = ultralytics.YOLO("yolo11n.yaml")
     cores = len(os.sched_getaffinity(0))  # it would leave one idle
     model.add_callback("on_train_epoch_start", lambda trainer: torch.set_num_threads(cores))
+    model.add_callback("on_train_batch_start", decay_by_the_clock)
     batch = 16 if args.tile else 4
     schedule = {"optimizer": "AdamW", "lr0": 3e-3, "warmup_bias_lr": 0.0, "warmup_epochs": 0.2}
     model.train(

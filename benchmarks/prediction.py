@@ -1,13 +1,17 @@
 """`Detector` beside mmdet's `inference_detector` on MMYOLO's stock config: a folder to boxes.
 
-All run the same weights at the same threshold, with 500 detections allowed.
+All run the same weights at the same threshold, with 500 detections allowed. The tuned peer has what
+a careful user could add: our input size, folded BN, channels-last, files that are read ahead in a
+thread, and half precision on a GPU.
 """
 
 import argparse
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import torch
 from timing import DEVICE, machine
 
 import mmdet_smallobj.register  # noqa: F401
@@ -18,8 +22,9 @@ from mmdet_smallobj.evaluation.visdrone import evaluate
 from mmdet_smallobj.formats.dataset import read_split
 
 
-def stock(checkpoint, score_thr):
+def stock(checkpoint, score_thr, tuned=False):
     import mmyolo
+    from mmcv.cnn import fuse_conv_bn
     from mmdet.apis import inference_detector, init_detector
     from mmengine.dataset import Compose
 
@@ -32,13 +37,22 @@ def stock(checkpoint, score_thr):
         model = init_detector(
             Path(mmyolo.__path__[0], name), checkpoint, "random", DEVICE, settings
         )
-    pipeline = Compose(model.cfg.test_dataloader.dataset.pipeline)
+    steps = model.cfg.test_dataloader.dataset.pipeline
+    if tuned:
+        steps[2].use_mini_pad = True
+        fuse_conv_bn(model).to(memory_format=torch.channels_last)
+    pipeline, reader = Compose(steps), ThreadPoolExecutor(1)
 
-    def detect(path):
-        found = inference_detector(model, str(path), pipeline).pred_instances.cpu().numpy()
-        return Detections(found.bboxes, found.scores, found.labels)
+    def detect(sample):
+        with torch.autocast(DEVICE, enabled=tuned and DEVICE == "cuda"):
+            found = inference_detector(model, "", lambda unused: sample).pred_instances.cpu()
+        boxes, scores = found.bboxes.float().numpy(), found.scores.float().numpy()
+        return Detections(boxes, scores, found.labels.numpy())
 
-    return lambda paths: [detect(path) for path in paths]
+    def read(path):
+        return pipeline({"img_path": str(path), "img_id": 0})
+
+    return lambda paths: [detect(each) for each in (reader.map if tuned else map)(read, paths)]
 
 
 def ours(model, score_thr):
@@ -48,10 +62,11 @@ def ours(model, score_thr):
 
 def compare(models, records, score_thr):
     rivals = {"inference_detector": stock(models[0], score_thr)}
+    rivals["the same, tuned"] = stock(models[0], score_thr, tuned=True)
     rivals |= {Path(model).name: ours(model, score_thr) for model in models}
     found, ms = {name: [] for name in rivals}, dict.fromkeys(rivals, 0.0)
-    for detect in rivals.values():
-        detect([records[-1].image])
+    for detect in rivals.values():  # on a GPU, the first use of each shape is slow
+        detect([record.image for record in (records if DEVICE == "cuda" else records[-1:])])
     for start in range(0, len(records), 30):  # in turns, so that a change of load hits all alike
         for name, detect in rivals.items():
             before = time.perf_counter()

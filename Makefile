@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3.14
 VENV ?= .venv
 MMCV_ENV ?= .venv-mmcv
 
@@ -35,10 +35,10 @@ $(VENV)/.installed: pyproject.toml
 	touch $@
 
 $(MMCV_ENV)/.installed: pyproject.toml
-	micromamba create -y -p $(abspath $(MMCV_ENV)) -c conda-forge python=3.11 \
-		"mmcv=2.2.0=cpu_py311*_10" torchvision pip
+	micromamba create -y -p $(abspath $(MMCV_ENV)) -c conda-forge python=3.12 \
+		"mmcv=2.2.0=cpu_py312*" torchvision pip
 	$(MMCV_ENV)/bin/pip install mmdet==3.3.0 mmyolo==0.6.0 av filelock onnx onnxruntime onnxscript \
 		openvino pandas pillow-heif platformdirs psutil pyogrio rasterio rawpy supervision tabulate \
 		timm trackers opencv-python-headless pytest
-	$(MMCV_ENV)/bin/pip install --no-deps -e .
+	$(MMCV_ENV)/bin/pip install --no-deps --ignore-requires-python -e .
 	touch $@

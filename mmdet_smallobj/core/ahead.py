@@ -4,12 +4,9 @@ from collections import deque
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def ahead(items: Generator[T, None, None], count: int) -> Generator[T, None, None]:
+def ahead[T](items: Generator[T, None, None], count: int) -> Generator[T, None, None]:
     """Up to `count` wait. The generator is also closed in that thread, as GDAL's files need."""
     with ThreadPoolExecutor(1) as pool:
         coming = deque(pool.submit(next, items, None) for _ in range(count))

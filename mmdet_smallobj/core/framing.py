@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby, islice
-from typing import TypeVar
 
 import cv2
 import numpy as np
@@ -16,7 +15,6 @@ from .selection import Selection
 # above 1 says how many it wants, as its `batch`.
 Network = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 MOST_CHANNELS = 4
-T = TypeVar("T")
 STRIDE = 32  # a YOLO's input is a whole number of its coarsest cells
 
 
@@ -24,7 +22,7 @@ def batch_of(network: Network) -> int:
     return getattr(network, "batch", 1)
 
 
-def through(
+def through[T](
     network: Network, inputs: Iterable[tuple[np.ndarray, T]]
 ) -> Iterator[tuple[T, np.ndarray, np.ndarray]]:
     """Each input's tag, boxes and scores, in order. Neighbours of one shape share a batch."""

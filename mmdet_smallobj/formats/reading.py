@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager
 from functools import cached_property, lru_cache, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 from xml.etree import ElementTree
 
 from ..core.headers import IMAGE_SUFFIXES
@@ -19,7 +19,6 @@ _MOST_TEXT_MIB = 64
 DEEPEST = 8
 SKIPPED_FOLDERS = (".", "__MACOSX", "work_dirs")  # by how their names begin
 ORIGINALS = frozenset({".heic", ".heif"})
-T = TypeVar("T")
 
 
 def is_wanted(name: str, suffixes: Collection[str]) -> bool:
@@ -115,7 +114,7 @@ def read_lines(path: Path) -> list[str]:
     return read_text(path).rstrip("\x1a").splitlines()
 
 
-def read_rows(path: Path, parse: Callable[[list[str]], T]) -> list[T]:
+def read_rows[T](path: Path, parse: Callable[[list[str]], T]) -> list[T]:
     """Parse the words of each line that has any, and name the line of any ValueError."""
     rows = []
     for number, line in enumerate(read_lines(path), start=1):
@@ -174,7 +173,7 @@ def opening(path: Path, size: int) -> bytes:
         return file.read(size).replace(b"\0", b"")
 
 
-def until_edited(parse: Callable[..., T]) -> Callable[..., T]:
+def until_edited[T](parse: Callable[..., T]) -> Callable[..., T]:
     """Parse a file, its first argument, once in this process, unless it changes."""
     cached = lru_cache(2**17)(lambda stamp, *arguments: parse(*arguments))
 

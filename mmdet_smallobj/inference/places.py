@@ -4,7 +4,6 @@ A drone that sways or turns sweeps the same parked cars in and out of its pictur
 """
 
 from collections.abc import Container
-from typing import Generic, TypeVar
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -12,12 +11,11 @@ from supervision import box_iou_batch
 
 from .association import with_margin
 
-T = TypeVar("T")
 _SECONDS = 60.0
 _LEAST_IOU = 0.25
 
 
-class Places(Generic[T]):
+class Places[T]:
     """Boxes on the ground, in the latest frame's pixels, each with its owner."""
 
     def __init__(self) -> None:

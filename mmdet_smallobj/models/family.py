@@ -1,7 +1,7 @@
 """What the rest of the package may ask about a detector. Its kind of head answers."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from mmengine.registry import MODELS
@@ -15,7 +15,6 @@ from ..formats.layout import find_class
 # A head that defines one of these anew no longer decodes as its base class does.
 _DECODING = {"predict", "predict_by_feat", "_predict_by_feat_single", "_bbox_post_process"}
 _FAMILIES: dict[type, type["Family"]] = {}
-F = TypeVar("F", bound=type["Family"])
 
 
 class ClassLayers(NamedTuple):
@@ -75,7 +74,7 @@ class DenseFamily(Family):
         return bool(nms) and nms.get("type", "nms") == "nms" and not nms.get("class_agnostic")
 
 
-def for_heads(*heads: type) -> Callable[[F], F]:
+def for_heads[F: type["Family"]](*heads: type) -> Callable[[F], F]:
     """Make a family answer for these heads, and for their subclasses that decode as they do."""
 
     def register(family: F) -> F:

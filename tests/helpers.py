@@ -7,6 +7,9 @@ from mmdet_smallobj.core.detections import Detections
 from mmdet_smallobj.core.records import Record
 
 REPO = Path(__file__).resolve().parents[1]
+# Result files round a box to 0.01 pixels, which can cost one of the scenes' 53 objects its match at
+# one IoU. That is worth up to about this much AP.
+ONE_MATCH = 0.4
 TINY = {"width": 0.125, "input_size": 96, "train_dataloader.batch_size": 8}
 
 

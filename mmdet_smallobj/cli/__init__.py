@@ -1,8 +1,6 @@
 """The `smallobj` command. Each subcommand imports what is slow only when it runs."""
 
 import argparse
-import atexit
-import gc
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -43,7 +41,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.set_defaults(run=module.run)
     args = parser.parse_args(argv)
     parent.end_with_launcher()
-    atexit.register(gc.freeze)  # a last search through torch's objects would take a second
     try:
         return _run(args)
     except BrokenPipeError:  # as in `smallobj configs | head`

@@ -16,7 +16,7 @@ from mmdet_smallobj.compat import mmcv_ops
 from mmdet_smallobj.core.headers import image_size_wh
 from mmdet_smallobj.engine import jobs
 from mmdet_smallobj.engine.config import read_config
-from tests.helpers import REPO, TINY, as_options
+from tests.helpers import ONE_MATCH, REPO, TINY, as_options
 
 
 def run(*arguments):
@@ -66,7 +66,7 @@ def test_training_testing_predicting_and_scoring_agree(model, trained, scenes, t
     assert run("predict", model[1], split / "images", "--out", out, "--score-thr", 0.001) == 0
     for results in (out, next(tmp_path.glob("*/results"))):
         assert score(split, results)["AP"] == pytest.approx(
-            metrics(trained)["visdrone/AP"], abs=0.1
+            metrics(trained)["visdrone/AP"], abs=ONE_MATCH
         )
 
 

@@ -16,7 +16,7 @@ from mmdet_smallobj.formats import visdrone
 from mmdet_smallobj.formats.dataset import read_split
 from mmdet_smallobj.models.weights import carry_classes
 from tests import exports
-from tests.helpers import TINY, as_options
+from tests.helpers import ONE_MATCH, TINY, as_options
 
 
 def run(*arguments):
@@ -75,7 +75,7 @@ def test_a_model_scores_the_same_whatever_the_format_and_class_order(
     assert expected > 3 and metrics(tmp_path / "work_b")["coco/AP"] == pytest.approx(expected)
     capsys.readouterr()
     assert run("score", tmp_path / "b", next(tmp_path.glob("work_b/*/results")), "--json") == 0
-    assert json.loads(capsys.readouterr().out)["AP"] == pytest.approx(expected, abs=0.1)
+    assert json.loads(capsys.readouterr().out)["AP"] == pytest.approx(expected, abs=ONE_MATCH)
 
 
 def test_inspect_and_score_import_no_torch():

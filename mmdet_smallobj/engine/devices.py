@@ -12,7 +12,8 @@ from mmengine.hooks import Hook
 
 from ..errors import UserError
 
-# PyPI's torch is built for CUDA 13. The build for 12.6 takes older drivers and older cards.
+# PyPI's torch is built for CUDA 13. The last build for 12.6 takes older drivers and older cards.
+_LAST_FOR_12 = "torch==2.14.1 torchvision==0.29.1"
 _DRIVER_FOR_13, _DRIVER_FOR_12 = 580, 525
 _OLDEST_FOR_13, _OLDEST_FOR_12, _NEWEST_FOR_12 = 7.5, 5.0, 9.0
 _UPDATE = f"Update NVIDIA's driver to version {_DRIVER_FOR_13} or later."
@@ -82,18 +83,20 @@ def _ask_driver(field: str) -> list[str]:
 
 def _cure(driver: int, capability: float) -> str:
     if driver >= _DRIVER_FOR_13 and capability >= _OLDEST_FOR_13:
-        build = "cu130"
+        build = "cu132"
+        pins = " ".join(
+            f"{m.__name__}=={m.__version__.split('+')[0]}" for m in (torch, torchvision)
+        )
     elif driver >= _DRIVER_FOR_12 and _OLDEST_FOR_12 <= capability <= _NEWEST_FOR_12:
-        build = "cu126"
+        build, pins = "cu126", _LAST_FOR_12
     elif capability >= _OLDEST_FOR_12:
         return _UPDATE
     else:
         return "No build of torch runs on so old a card."
     if torch.version.cuda == f"{build[2:4]}.{build[4:]}":
         return "That is the right build, so check CUDA_VISIBLE_DEVICES and the driver."
-    pins = [f"{m.__name__}=={m.__version__.partition('+')[0]}" for m in (torch, torchvision)]
     index = f"https://download.pytorch.org/whl/{build}"
-    return f"Run `pip install --force-reinstall {' '.join(pins)} --index-url {index}`."
+    return f"Run `pip install --force-reinstall {pins} --index-url {index}`."
 
 
 class UntunedEvaluationHook(Hook):

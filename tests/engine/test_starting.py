@@ -55,8 +55,8 @@ def machine(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "driver, capability, cure",
     [
-        (550, "8.6", "pip install --force-reinstall torch==.*/whl/cu126"),
-        (580, "7.0", "pip install --force-reinstall torch==.*/whl/cu126"),
+        (550, "8.6", "pip install --force-reinstall torch==2.14.1 .*/whl/cu126"),
+        (580, "7.0", "pip install --force-reinstall torch==2.14.1 .*/whl/cu126"),
         (570, "12.0", "Update NVIDIA's driver"),
         (470, "8.0", "Update NVIDIA's driver"),
     ],

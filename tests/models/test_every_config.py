@@ -37,7 +37,7 @@ def narrowed(path, scenes, devkit):
 
 
 def slow_if_large(path):
-    is_large = "512" in path.stem or "r101" in path.stem
+    is_large = any(part in path.stem for part in ("512", "r101", "vgg16"))
     return pytest.param(path, id=path.stem, marks=[pytest.mark.slow] * is_large)
 
 

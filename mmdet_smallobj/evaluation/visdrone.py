@@ -66,7 +66,7 @@ def _official(
         counted = right | (excused < threshold)
         ap[t] = [precision_envelope(right[r[counted[r]]]).sum() for r in ranked] / objects
 
-    weights = 100 * images / max(images.sum(), 1)
+    weights = 100 * images / max(int(images.sum()), 1)
     return {
         "AP": float(ap.mean(0) @ weights),
         "AP50": float(ap[0] @ weights),

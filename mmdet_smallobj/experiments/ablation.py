@@ -52,6 +52,7 @@ def dry_run(
     left = {run.row.name: run.cfg for run in runs if not run.result.exists()}
     pace = {}
     for name, cfg in left.items():
+        say(f"Timing a few steps of {name}.")
         try:
             pace[name] = seconds_a_sample(cfg, launch.amp)
         except UserError as error:

@@ -23,6 +23,7 @@ from ..models.family import DenseFamily, family_of
 from ..models.networks import network_of
 
 _USUAL_SIDE = 640  # for a model that takes whole frames
+_TIMED_PIXELS = 2**20
 
 
 def build_model(cfg: Config) -> Any:
@@ -66,6 +67,14 @@ def median_seconds(rivals: dict[str, Callable[[], object]], rounds: int) -> dict
     return {name: statistics.median(values[1:]) for name, values in times.items()}
 
 
+def _first_batch(loader: Any) -> Any:
+    """A CPU gets only a part of a large one, since its time grows with the pixels."""
+    samples = [loader.dataset[index] for index in next(iter(loader.batch_sampler))]
+    if get_device() == "cpu":
+        samples = samples[: max(_TIMED_PIXELS // samples[0]["inputs"][0].numel(), 2)]
+    return loader.collate_fn(samples)
+
+
 @config_mistakes()
 def seconds_a_sample(cfg: Config, amp: bool) -> float:
     """Of training on one device, from a few steps on one batch."""
@@ -76,7 +85,7 @@ def seconds_a_sample(cfg: Config, amp: bool) -> float:
     model = build_model(cfg).to(get_device(), memory_format=layout).train()
     loader = {**cfg.train_dataloader, "num_workers": 0, "persistent_workers": False}
     with DefaultScope.overwrite_default_scope(cfg.default_scope):
-        batch = next(iter(Runner.build_dataloader(loader | {"pin_memory": False}, seed=0)))
+        batch = _first_batch(Runner.build_dataloader(loader | {"pin_memory": False}, seed=0))
         optimiser = build_optim_wrapper(model, cfg.optim_wrapper)
         step = {"step": lambda: model.train_step(deepcopy(batch), optimiser)}
         return median_seconds({**step}, rounds=2)["step"] / len(batch["inputs"])

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import SupportsInt
 from unicodedata import normalize
 
 from ..core.records import Record
@@ -55,7 +56,7 @@ class Findings:
     counts: Counter[str] = field(default_factory=Counter)
     examples: dict[str, str] = field(default_factory=dict)
 
-    def note(self, what: str, where: object, count: int = 1) -> None:
+    def note(self, what: str, where: object, count: SupportsInt = 1) -> None:
         if count:
             self.counts[what] += int(count)
             self.examples.setdefault(what, str(where))

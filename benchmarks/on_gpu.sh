@@ -7,7 +7,7 @@ all_parts=(tests operator training prediction batch papers)
 usage() {
     cat >&2 <<END
 usage: $0 VISDRONE YOLOV5N_COCO_WEIGHTS [PART...]
-  tests       the operators, mixed precision, and prediction beside the CPU's
+  tests       the operators, mixed precision, CUDA graphs, and prediction beside the CPU's
   operator    the deformable convolution's speed, and CEM on a compiled mmcv beside the portable form
   training    training speed beside stock MMYOLO; the goal is twice
   prediction  prediction speed beside stock MMYOLO; the goal is twice
@@ -36,7 +36,7 @@ brief=(val_dataloader.dataset.indices=2 test_dataloader.dataset.indices=2)
 
 part_tests() {
     "$PYTHON" -m pytest -q -rs -m "not slow" -k "$(size '' 'matches_torchvision')" \
-        tests/ops tests/models/test_manet.py tests/engine/test_{devices,muon}.py
+        tests/ops tests/models/test_manet.py tests/engine/test_{devices,muon,replay}.py
 }
 
 part_operator() {

@@ -2,7 +2,7 @@
 
 The peer is the same network as MMYOLO would train it: on its pipeline, with its average of the
 weights, in torch's default memory layout, and with mmcv's deformable operator. Without a compiled
-mmcv, torchvision's operator stands in for that.
+mmcv, torchvision's operator stands in for that. On a GPU, a third row has `cuda_graph=True`.
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 from deform_conv import PEERS, STOCK
 from mmengine.hooks import Hook
 from mmengine.registry import HOOKS
-from timing import machine
+from timing import DEVICE, machine
 
 import mmdet_smallobj.register  # noqa: F401
 from mmdet_smallobj.engine import jobs
@@ -47,11 +47,11 @@ def train(args: argparse.Namespace) -> None:
     loader, samples = cfg.train_dataloader, args.batch * (args.warm_up + args.steps)
     loader.batch_size, loader.dataset.indices = args.batch, min(samples, IMAGES)
     loader.sampler.repeats = math.ceil(samples / IMAGES)
+    cfg.cuda_graph = args.side == "graphs"
     if args.side == "stock":
         stock = read_config(Path(__file__).parent / "peers/stock_yolov5n.py").train_dataloader
         loader.collate_fn, loader.dataset.pipeline = stock.collate_fn, stock.dataset.pipeline
         cfg.channels_last, cfg.custom_hooks[0]["ema_type"] = False, "ExpMomentumEMA"
-        cfg.cuda_graph = False
         deform_conv.portable = PEERS[STOCK]
         jobs.reuse_freed_memory = lambda: None
     ends = jobs.train(cfg, amp=args.amp).step_ends[args.warm_up - 1 :]
@@ -76,7 +76,7 @@ def main() -> None:
         return train(args)
     print(f"{machine()}. Batch {args.batch}. The peer has {STOCK}'s operator.", flush=True)
     speeds = {}
-    for side in ("ours", "stock"):
+    for side in ("ours", "stock", *["graphs"] * (DEVICE == "cuda")):
         with tempfile.TemporaryDirectory() as folder:
             command = [sys.executable, *sys.argv, "--side", side, "--work-dir", folder]
             subprocess.run(command, check=True, stdout=subprocess.DEVNULL)

@@ -1,7 +1,7 @@
 custom_imports = dict(imports=["mmdet_smallobj.register"])
 runner_type = "SmallObjRunner"
 channels_last = True
-cuda_graph = True  # replay the backbone and the neck on a GPU, where that is safe
+cuda_graph = False  # True replays the backbone and the neck on a GPU, which is untested
 load_only = None  # such as "backbone", to leave the rest of `load_from` unused
 randomness = dict(seed=0)
 

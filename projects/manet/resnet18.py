@@ -1,5 +1,5 @@
-# An overlay that shrinks every row to a ResNet-18 SSD, which a GPU trains in minutes.
-epochs = 12
+# An overlay that shrinks every row to a ResNet-18 SSD, which a CPU can train in hours.
+epochs = 8
 
 model = dict(
     pretrained="timm/resnet18.a1_in1k",
@@ -29,4 +29,4 @@ optim_wrapper = dict(
 )
 default_hooks = dict(param_scheduler=dict(decay="linear", warmup=0.025))
 train_dataloader = dict(batch_size=16, dataset=dict(pipeline={"2": dict(ratio_range=(1, 2))}))
-train_cfg = dict(val_interval=4)
+train_cfg = dict(val_interval=2)

@@ -1,8 +1,8 @@
 # An overlay for rows that all go on from one plain SSD, which --load-from names. α starts at 0, so
-# every row starts as that SSD.
+# every row starts as that SSD. The backbone stays fixed, which nearly halves the cost of a step.
 _base_ = "resnet18.py"
 
-epochs = 2
-train_dataloader = dict(num_workers=3)
+epochs = 1
+model = dict(backbone=dict(frozen_stages=4))
+train_dataloader = dict(batch_size=8, dataset=dict(indices=2000))
 val_dataloader = dict(dataset=dict(indices=16))  # for the curves only: the test takes every image
-env_cfg = dict(cudnn_benchmark=False)  # so short a run would not win back the tuning's time

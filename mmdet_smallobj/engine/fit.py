@@ -11,7 +11,6 @@ from typing import Any
 
 import torch
 from mmengine import Config
-from mmengine.device import get_device
 
 from ..core.bands import COLOUR, GREY, Bands
 from ..core.config_tree import kind, leaves, nodes
@@ -37,7 +36,6 @@ _STATED_BY = {
     "turns": (),
     "repeats": ("train_dataloader.sampler.repeats",),
     "epochs": ("epochs", "train_cfg.max_epochs"),
-    "freezing": ("freeze_after", "model.backbone.frozen_stages"),
 }
 _IN_THE_STEP = {"zoom": "zoom", "crop": "size", "turns": "turns"}
 _CROPS_FOR_POINTS = {"mosaic": 0, "background": 0.5}  # a cut object has no box to tell it by
@@ -110,16 +108,7 @@ def to_data(cfg: Config, timed: bool = False) -> str | None:
         if "repeats" in names:
             sampler.repeats = repeats
         _set_epochs(cfg, max(round(epochs * repeats / sampler.get("repeats", 1)), 1))
-    if "freezing" in names and _gains_from_freezing(cfg):
-        cfg.freeze_after = fit_rules.FREEZE_AFTER
     return _sentence(cfg, [name for name in names if not (timed and name == "epochs")])
-
-
-def _gains_from_freezing(cfg: Config) -> bool:
-    """Trained stages, on one CPU. Further bands would have no time to enter the first kernel."""
-    is_alone = get_device() == "cpu" and cfg.get("launcher", "none") == "none"
-    is_trained = cfg.get("load_from") and "channels" not in cfg.model
-    return bool(is_alone and is_trained and kind(cfg.model.backbone) == "YOLOv5CSPDarknet")
 
 
 def _set_points(cfg: Config) -> None:
@@ -168,8 +157,6 @@ def _sentence(cfg: Config, names: Sequence[str]) -> str | None:
         "epochs": f"{cfg.get('epochs')} epochs",
     }
     parts += [text for name, text in wording.items() if name in names]
-    if "freezing" in names and cfg.get("freeze_after"):
-        parts.append("the backbone's stages frozen in turn")
     return f"Fitted to the data: {'; '.join(parts)}." if parts else None
 
 
@@ -182,7 +169,6 @@ def record(cfg: Config) -> dict[str, Any]:
         "turns": step.get("turns", False),
         "repeats": cfg.train_dataloader.sampler.get("repeats"),
         "epochs": cfg.train_cfg.get("max_epochs"),
-        "freezing": list(cfg.get("freeze_after") or ()),
     }
 
 
@@ -211,8 +197,6 @@ def _to_checkpoint(cfg: Config, loaded: dict[str, Any]) -> None:
             cfg.train_dataloader.sampler.repeats = run["repeats"]
         if "epochs" in run:
             _set_epochs(cfg, run["epochs"])
-        if run.get("freezing"):
-            cfg.freeze_after = tuple(run["freezing"])
 
 
 def resolved_for(cfg: Config, loaded: dict[str, Any]) -> Config:

@@ -12,7 +12,6 @@ _LEAST_ZOOM, _MOST_ZOOM = 0.125, 1.4  # the second doubles the arithmetic of a f
 _POINT_SPACING, _MOST_POINT_ZOOM = 24, 2.0
 _POINT_SIZES = (16, 48)
 FEW_CROPS = 1000  # cover a dataset so small that turning it teaches more than its shadows do
-FREEZE_AFTER = (0.1, 0.4, 0.75)  # shares of a fine-tuning run, for the backbone's first stages
 _PASSES = 100  # over the pixels, in a run whose length nobody has set
 _LEAST_CROPS, _MOST_CROPS_ON_CPU, _MOST_CROPS_ON_GPU = 24_000, 150_000, 6_000_000
 _LEAST_CROPS_AN_EPOCH, _LEAST_EPOCHS = 1200, 5

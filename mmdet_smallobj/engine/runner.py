@@ -31,7 +31,6 @@ from .console import ConsoleHook
 from .curves import CurvesHook
 from .data_settings import reading_of
 from .derived import resolve
-from .freezing import FreezingHook
 from .hooks import DivergenceHook
 from .loop import ProgressLoop
 from .replay import ReplayHook
@@ -63,8 +62,6 @@ class SmallObjRunner(Runner):
         hooks = ResultsHook(), CurvesHook(), DivergenceHook(), devices.UntunedEvaluationHook()
         for hook in (*hooks, runner.console):
             runner.register_hook(hook)
-        if runner.cfg.get("freeze_after"):
-            runner.register_hook(FreezingHook(runner.cfg.freeze_after))
         if runner.cfg.get("cuda_graph"):
             runner.register_hook(ReplayHook())
         for hook in runner.hooks:

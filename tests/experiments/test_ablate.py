@@ -40,6 +40,7 @@ def table(tmp_path):
     return tmp_path / "table.toml"
 
 
+@pytest.mark.slow
 def test_an_interrupted_table_finishes_without_repeating_work(table, tmp_path, capsys):
     work, settings = tmp_path / "work", TINY | {"epochs": 12}
     words = ["ablate", table, "--data", tmp_path / "data", "--work-dir", work, "--seeds", 1]

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -188,9 +188,10 @@ def _result_name(category: str) -> str:
 
 def _files_of_class(files: Iterable[Path], category: str) -> list[Path]:
     """Those named `..._<class>.txt`, or only the one that is named as we name it."""
-    ending = f"_{quote(category, safe=' ')}.txt"
-    paths = [path for path in files if f"_{path.name}".casefold().endswith(ending.casefold())]
-    paths = [path for path in paths if f"_{path.name}".endswith(ending)] or paths
+    ending = composed(f"_{category}.txt")
+    names = {path: composed(f"_{unquote(path.name)}") for path in files}
+    paths = [path for path, name in names.items() if name.casefold().endswith(ending.casefold())]
+    paths = [path for path in paths if names[path].endswith(ending)] or paths
     return [path for path in paths if path.name == _result_name(category)] or paths
 
 

@@ -143,3 +143,11 @@ def test_an_image_that_is_not_listed_has_no_detections_unless_the_split_is_anoth
         path.write_text(json.dumps(wrong))
         with pytest.raises(UserError, match="another split"):
             read_results(path, records, layout)
+
+
+@pytest.mark.parametrize("written", ["caf%C3%A9", "café", "cafe\u0301", "CAFÉ"])
+def test_a_class_of_voc_results_is_found_however_its_file_spells_an_accent(tmp_path, written):
+    (tmp_path / "det_x.txt").touch()
+    (tmp_path / f"det_{written}.txt").write_text("a 0.5 10 20 30 60\n")
+    (found,) = read_results(tmp_path, [IMAGE], Layout(("x", "café"), {}))
+    assert (found.labels.tolist(), found.boxes.tolist()) == ([1], [[10, 20, 30, 60]])

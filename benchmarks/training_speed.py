@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 from deform_conv import PEERS, STOCK
@@ -53,7 +54,7 @@ def train(args: argparse.Namespace) -> None:
         loader.collate_fn, loader.dataset.pipeline = stock.collate_fn, stock.dataset.pipeline
         cfg.channels_last, cfg.custom_hooks[0]["ema_type"] = False, "ExpMomentumEMA"
         deform_conv.portable = PEERS[STOCK]
-        jobs.reuse_freed_memory = lambda: None
+        jobs.reusing_freed_memory = nullcontext
     ends = jobs.train(cfg, amp=args.amp).step_ends[args.warm_up - 1 :]
     speed = args.batch * args.steps / (ends[args.steps] - ends[0])
     Path(args.work_dir, "speed").write_text(str(speed))

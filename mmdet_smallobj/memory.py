@@ -25,13 +25,18 @@ def reuse_freed_memory() -> None:
         libc.mallopt(_M_TRIM_THRESHOLD, -1)
 
 
-def release_freed_memory() -> None:
-    """Undo `reuse_freed_memory`, and hand back what it has kept."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        for setting, variable, usual in _USUAL:
-            libc.mallopt(setting, int(os.environ.get(variable, usual)))
-    hand_back_freed_memory()
+@contextmanager
+def reusing_freed_memory() -> Iterator[None]:
+    """`reuse_freed_memory` for a while. What it has kept is then handed back."""
+    reuse_freed_memory()
+    try:
+        yield
+    finally:
+        if platform.libc_ver()[0] == "glibc":
+            libc = ctypes.CDLL(None)
+            for setting, variable, usual in _USUAL:
+                libc.mallopt(setting, int(os.environ.get(variable, usual)))
+        hand_back_freed_memory()
 
 
 def hand_back_freed_memory() -> None:

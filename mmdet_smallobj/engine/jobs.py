@@ -17,7 +17,7 @@ from ..compat import config_text, host, process_group, safe_load
 from ..core.config_tree import innermost_dataset
 from ..errors import UserError
 from ..evaluation.metrics import PointMetric, ProtocolMetric
-from ..memory import release_freed_memory, reuse_freed_memory
+from ..memory import reusing_freed_memory
 from ..reports.errors_page import write_errors_page
 from . import checkpoint, fit, parts, stock, work_dir
 from .config import config_mistakes
@@ -104,15 +104,12 @@ def train(
         if "base_batch_size" not in cfg.get("auto_scale_lr", {}):
             raise UserError("--auto-scale-lr needs auto_scale_lr.base_batch_size in the config.")
         cfg.auto_scale_lr.enable = True
-    reuse_freed_memory()  # forked loader workers inherit this
-    try:
+    with reusing_freed_memory():  # forked loader workers inherit this
         runner = _build_runner(cfg)
         runner.started, runner.optimizer_options = started, set(optimizer_options)
         if chosen:
             runner.logger.info(chosen)
         runner.train()
-    finally:
-        release_freed_memory()
     return runner
 
 
@@ -168,7 +165,8 @@ def test(
             metric.thresholds = metric.thresholds or own.thresholds.values
     if out is not None:
         runner.test_evaluator.metrics.append(DumpDetResults(out_file_path=out))
-    scores = runner.test()
+    with reusing_freed_memory():
+        scores = runner.test()
     if ours and ours[0].outcome:
         page = runner.report_dir / "report.html"
         title = f"{cfg.load_from} on the {dataset.get('split', 'test')} split"

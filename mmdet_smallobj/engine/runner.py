@@ -31,6 +31,7 @@ from .console import ConsoleHook
 from .curves import CurvesHook
 from .data_settings import reading_of
 from .derived import resolve
+from .folded_evaluation import FoldedEvaluationHook
 from .hooks import DivergenceHook
 from .loop import ProgressLoop
 from .replay import ReplayHook
@@ -60,7 +61,7 @@ class SmallObjRunner(Runner):
         runner.started, runner.optimizer_options = started, set()
         runner.report_dir = Path(runner.work_dir)
         hooks = ResultsHook(), CurvesHook(), DivergenceHook(), devices.UntunedEvaluationHook()
-        for hook in (*hooks, runner.console):
+        for hook in (*hooks, FoldedEvaluationHook(), runner.console):
             runner.register_hook(hook)
         if runner.cfg.get("cuda_graph"):
             runner.register_hook(ReplayHook())

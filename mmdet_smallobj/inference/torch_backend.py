@@ -22,9 +22,9 @@ from ..engine import checkpoint, fit, stored_config
 from ..engine.config import config_mistakes, read_config
 from ..engine.describe import ArrayPipeline, describe
 from ..errors import UserError
+from ..models.folding import fold_around_convolutions, fold_batch_norms
 from ..models.networks import DenseNetwork, detections_in, lift_limits, network_of
 from .backend import Backend
-from .folding import fold_batch_norms, fold_preprocessing, fuse_activations
 
 
 @dataclass(frozen=True)
@@ -81,11 +81,7 @@ def open_checkpoint(
         lift_limits(model, lowest)
         return PipelineBackend(description, network, model, pipeline)
     if isinstance(network, DenseNetwork):
-        fold_preprocessing(model)
-        if cfg is None or cfg.get("channels_last", True):
-            model.to(memory_format=torch.channels_last)
-            if not exportable and model.data_preprocessor.device.type == "cpu":
-                fuse_activations(model)
+        fold_around_convolutions(model, cfg is None or cfg.get("channels_last", True), exportable)
     return Backend(description, network)
 
 

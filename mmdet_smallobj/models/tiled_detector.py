@@ -12,6 +12,7 @@ from mmengine.structures import InstanceData
 from mmyolo.models import YOLODetector
 from torch import nn
 
+from ..core.framing import Network
 from ..core.images import ground_xy
 from ..core.tiling import Tiling
 from ..errors import UserError
@@ -28,7 +29,12 @@ class TiledDetector(nn.Module):
         detector: its class, as in `dict(type="mmdet.FCOS")`. By default it is MMYOLO's. All
             other arguments are that class's own.
         channels: of its input, where it takes more than three bands.
+
+    Attributes:
+        stand_in: a faster network with the same outputs, which tests use while it is set.
     """
+
+    stand_in: Network | None = None
 
     def __new__(cls, *, detector: dict[str, Any] | None = None, **options: Any) -> "TiledDetector":
         if cls is not TiledDetector:  # it is being copied
@@ -51,7 +57,7 @@ class TiledDetector(nn.Module):
     def test_step(self, data: dict[str, Any]) -> list[Any]:
         """The images stay bytes on the host, and only a tile at a time becomes floats."""
         select = family_of(self).selection(self)
-        network = network_of(self, select.score_thr)
+        network = self.stand_in or network_of(self, select.score_thr)
         for pixels, sample in zip(data["inputs"], data["data_samples"], strict=True):
             image = np.ascontiguousarray(pixels.permute(1, 2, 0).cpu().numpy())
             is_resampled = self.tiling.resolution is not None and "record" in sample

@@ -3,9 +3,9 @@ import torch
 
 from mmdet_smallobj import Detector, UserError
 from mmdet_smallobj.formats.dataset import read_split
-from mmdet_smallobj.inference.folding import fold_batch_norms
 from mmdet_smallobj.inference.torch_backend import PipelineBackend
 from mmdet_smallobj.models import RFPN, MANetNeck
+from mmdet_smallobj.models.folding import fold_batch_norms
 from tests.helpers import perturb
 
 

@@ -8,7 +8,7 @@ from mmcv.cnn import ConvModule
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from ..models.stem import first_convolution
+from .stem import first_convolution
 
 
 def fold_batch_norms(model: nn.Module) -> None:
@@ -82,3 +82,12 @@ def fuse_activations(model: Any) -> None:
             activations[module.conv], module.with_activation = "swish", False
     for conv, activation in activations.items():
         conv.forward = partial(_one_dnn, conv, activation)
+
+
+def fold_around_convolutions(model: Any, channels_last: bool, exportable: bool = False) -> None:
+    """All that follows `fold_batch_norms`, for a model that runs as a `DenseNetwork`."""
+    fold_preprocessing(model)
+    if channels_last:
+        model.to(memory_format=torch.channels_last)
+        if not exportable and model.data_preprocessor.device.type == "cpu":
+            fuse_activations(model)

@@ -1,6 +1,6 @@
 """Training samples cut from the original frames, at about the model's scale."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ from ..core.records import Record
 from ..core.tiling import Tiling
 from .cache import room
 from .collage import XYXY, Canvas, Collage
+from .mistakes import Mistakes, View
 from .rotation import Rotation
 
 ZOOM_RANGE = (0.7, 1.4)  # around the zoom that the model predicts at
@@ -32,19 +33,26 @@ class ObjectCrops(Collage):
     Args:
         zoom: the range of magnification, which is sampled evenly in its logarithm.
         background: the share of windows that lie anywhere in the sample's own image.
+        mined: the share of windows that lie around the model's recent false detections.
         balance: 0 draws all objects alike, and 1 all classes alike.
         mosaic: the share of samples that are made of several windows instead of one.
         nine: the share of those that have nine windows. The others have four.
         visible: an object that the edge cuts is labelled by its visible part if that is over this
             share of it. Less is background, so that fragments are not taken for objects.
         resolution, point_size: as in the model's `Tiling`, which they follow.
+
+    Attributes:
+        mistakes: those false detections, if the run looks for them.
     """
+
+    mistakes: Mistakes | None = None
 
     def __init__(
         self,
         *,
         zoom: tuple[float, float] = ZOOM_RANGE,
         background: float = 0.1,
+        mined: float = 0.0,
         balance: float = 0.5,
         mosaic: float = 0.9,
         nine: float = 0.0,
@@ -54,7 +62,7 @@ class ObjectCrops(Collage):
         **options: Any,
     ) -> None:
         super().__init__(**options)
-        self.zoom, self.background, self.balance = zoom, background, balance
+        self.zoom, self.background, self.mined, self.balance = zoom, background, mined, balance
         self.mosaic, self.nine, self.visible = mosaic, nine, visible
         self.resolution, self.point_size = resolution, point_size
         self._cached_zoom = min(max(zoom), 1)  # no window needs a frame that is larger than this
@@ -122,17 +130,30 @@ class ObjectCrops(Collage):
         row = self._chances.searchsorted(firsts[part] + drawn - (ends[part] - weights[part]))
         return self.frames.owners[row], row
 
-    def _fill(self, canvas: Canvas, cell: np.ndarray, sample: dict[str, Any]) -> None:
-        frames, cell_wh, pool = self.frames, cell[2:] - cell[:2], None
-        zoom = np.exp(np.random.uniform(*np.log(self.zoom))) / self._cached_zoom
-        if self._rotation:
-            pool, slots = self._rotation.pool(sample.get("position", self._made))
-        index, row = self._choose(sample["sample_idx"], pool)
+    def _subject(self, own: int, position: int) -> tuple[int, np.ndarray]:
+        """A frame, and the box in it that a window has to show."""
+        pool = self._rotation.pool(position)[0] if self._rotation else None
+        mistakes = self.mistakes if self.mistakes and np.random.random() < self.mined else None
+        if mistakes and (mistake := mistakes.draw(position, pool)):
+            return mistake
+        index, row = self._choose(own, pool)
         if row is None:
-            box = np.tile(np.random.random(2) * frames.sizes_wh[index], 2)
+            return index, np.tile(np.random.random(2) * self.frames.sizes_wh[index], 2)
+        return index, self.frames.boxes[row]
+
+    def _use(self, index: int, position: int, draw: Callable[[np.ndarray], None]) -> None:
+        if self._rotation:
+            pool, slots = self._rotation.pool(position)
+            self._rotation.use(index, slots[np.argmax(pool == index)], self.load, draw)
         else:
-            box = frames.boxes[row]
-            zoom = min(zoom, (cell_wh / (box[2:] - box[:2]).clip(1e-6)).min())
+            draw(self.image(index))
+
+    def _fill(self, canvas: Canvas, cell: np.ndarray, sample: dict[str, Any]) -> None:
+        frames, cell_wh = self.frames, cell[2:] - cell[:2]
+        zoom = np.exp(np.random.uniform(*np.log(self.zoom))) / self._cached_zoom
+        position = sample.get("position", self._made)
+        index, box = self._subject(sample["sample_idx"], position)
+        zoom = min(zoom, (cell_wh / (box[2:] - box[:2]).clip(1e-6)).min())
         # Anywhere that shows the whole box, then back inside the frame, so no pixel is padding.
         corner = zoom * box[:2] - np.random.random(2) * (cell_wh - zoom * (box[2:] - box[:2]))
         last = zoom * frames.sizes_wh[index] - cell_wh
@@ -140,16 +161,30 @@ class ObjectCrops(Collage):
             last = last + np.random.uniform(0, STRIDE, 2)
         corner = corner.clip(0, np.maximum(last, 0))
         shift, rows = cell[:2] - corner, frames.rows(index)
-        draw = partial(canvas.draw, zoom=zoom, shift=shift, cell=cell)
-        if self._rotation:
-            self._rotation.use(index, slots[np.argmax(pool == index)], self.load, draw)
-        else:
-            draw(self.image(index))
+        self._use(index, position, partial(canvas.draw, zoom=zoom, shift=shift, cell=cell))
         moved = zoom * frames.boxes[rows] + shift[XYXY]
         if self.point_size is None:
             canvas.label(moved, frames.labels[rows], cell, self.visible)
         else:
             canvas.label_points(moved[:, :2], frames.labels[rows], cell, self.point_size)
+
+    def can_mine(self, delay: int) -> bool:
+        """Whether a mistake can be shown so many samples later. Points give no box to judge by."""
+        stays = not self._rotation or self._rotation.stay > 4 * delay
+        return self.mined > 0 and self.point_size is None and stays
+
+    def view(self, position: int, generator: np.random.Generator) -> View:
+        """Any part of any frame, twice as wide as a crop. A pool offers its newer half."""
+        frames, side = self.frames, 2 * self.size
+        pool = np.array_split(self._rotation.pool(position)[0], 2)[1] if self._rotation else None
+        index = int(generator.choice(len(frames) if pool is None else pool))
+        zoom = float(np.sqrt(np.prod(self.zoom))) / self._cached_zoom
+        size_wh = zoom * frames.sizes_wh[index]
+        shift = -(generator.random(2) * size_wh - side / 2).clip(0, np.maximum(size_wh - side, 0))
+        canvas, cell = Canvas(side, frames.bands.channels), np.array([0, 0, side, side])
+        self._use(index, position, partial(canvas.draw, zoom=zoom, shift=shift, cell=cell))
+        truth = zoom * frames.boxes[frames.rows(index)] + shift[XYXY]
+        return View(index, canvas.image, truth, zoom, shift, np.minimum(size_wh + shift, side))
 
 
 def _with_squares(regions: np.ndarray, half: float) -> np.ndarray:

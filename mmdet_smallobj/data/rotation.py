@@ -37,6 +37,7 @@ class Rotation:
         self._order = np.random.default_rng(0).permutation(len(sizes_wh))
         self._samples_a_turn = max(int(_USED * sizes_wh.prod(1).mean() / crop**2), 1)
         self.pool_size = int(self._slots * (1 - _SPARE))
+        self.stay = self.pool_size * self._samples_a_turn  # in samples
 
     @staticmethod
     def fits(sizes_wh: np.ndarray, channels: int, limit: float) -> bool:

@@ -34,6 +34,7 @@ from .derived import resolve
 from .folded_evaluation import FoldedEvaluationHook
 from .hooks import DivergenceHook
 from .loop import ProgressLoop
+from .mining import MiningHook
 from .replay import ReplayHook
 
 
@@ -61,7 +62,7 @@ class SmallObjRunner(Runner):
         runner.started, runner.optimizer_options = started, set()
         runner.report_dir = Path(runner.work_dir)
         hooks = ResultsHook(), CurvesHook(), DivergenceHook(), devices.UntunedEvaluationHook()
-        for hook in (*hooks, FoldedEvaluationHook(), runner.console):
+        for hook in (*hooks, FoldedEvaluationHook(), MiningHook(), runner.console):
             runner.register_hook(hook)
         if runner.cfg.get("cuda_graph"):
             runner.register_hook(ReplayHook())
@@ -277,7 +278,8 @@ class SmallObjRunner(Runner):
         if resumable:
             content |= self._training_state()
         else:
-            content.pop("ema_state_dict", None)
+            for key in ("ema_state_dict", "mistakes"):
+                content.pop(key, None)
         checkpoint.save(content, path)
         if resumable and path.name != work_dir.INTERRUPTED:
             Path(self.work_dir, work_dir.INTERRUPTED).unlink(missing_ok=True)

@@ -10,7 +10,8 @@ import torch  # noqa: E402 (above `_base_`, mmengine would take this for another
 # A GPU would spend a step of 12 crops waiting for launches. The rate grows as the batch's root.
 __batch, __rate = (48, 16e-3) if torch.cuda.is_available() else (12, 8e-3)
 
-fit = ("zoom", "crop", "turns", "repeats", "epochs")  # follow the data, unless you set them
+# These follow the data, unless you set them.
+fit = ("zoom", "crop", "turns", "repeats", "epochs", "mined")
 model = dict(
     type="TiledDetector",
     tiling=dict(zoom=1.0),

@@ -39,6 +39,16 @@ def overlaps(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndar
     return i[solid], j[solid], shared[solid]
 
 
+def overlap_ious(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, ...]:
+    """`overlaps`, with each pair's IoU in place of its area."""
+    i, j, shared = overlaps(first, second)
+    return i, j, iou(shared, area(first.astype(float))[i], area(second.astype(float))[j])
+
+
+def iou(shared: np.ndarray, first_area: np.ndarray, second_area: np.ndarray) -> np.ndarray:
+    return shared / (first_area + second_area - shared)
+
+
 def _touching(a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Of (4, N) and (4, M). A large `a` is halved, and each half meets only the `b` near it."""
     if a.shape[1] * b.shape[1] <= _MOST_COMPARED or a.shape[1] == 1:

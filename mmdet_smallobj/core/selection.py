@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .boxes import area, overlaps, to_xywh
+from .boxes import area, iou, overlaps, to_xywh
 from .detections import Detections
 from .thresholds import FOR_SCORING
 
@@ -27,8 +27,8 @@ class Rivals(NamedTuple):
         stronger, weaker, shared = overlaps(boxes, boxes)
         once, areas = stronger < weaker, area(boxes.astype(float))
         stronger, weaker, shared = stronger[once], weaker[once], shared[once]
-        iou = shared / (areas[stronger] + areas[weaker] - shared)
-        return cls(stronger, weaker, iou, shared / areas[weaker])
+        ious = iou(shared, areas[stronger], areas[weaker])
+        return cls(stronger, weaker, ious, shared / areas[weaker])
 
     def survivors(self, clashing: np.ndarray, count: int) -> np.ndarray:
         """Which of `count` boxes remain, when each that does removes those it is `clashing` with.

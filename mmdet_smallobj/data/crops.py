@@ -132,7 +132,7 @@ class ObjectCrops(Collage):
 
     def _subject(self, own: int, position: int) -> tuple[int, np.ndarray]:
         """A frame, and the box in it that a window has to show."""
-        pool = self._rotation.pool(position)[0] if self._rotation else None
+        pool = self._rotation.pool(position) if self._rotation else None
         mistakes = self.mistakes if self.mistakes and np.random.random() < self.mined else None
         if mistakes and (mistake := mistakes.draw(position, pool)):
             return mistake
@@ -143,8 +143,7 @@ class ObjectCrops(Collage):
 
     def _use(self, index: int, position: int, draw: Callable[[np.ndarray], None]) -> None:
         if self._rotation:
-            pool, slots = self._rotation.pool(position)
-            self._rotation.use(index, slots[np.argmax(pool == index)], self.load, draw)
+            self._rotation.use(index, position, self.load, draw)
         else:
             draw(self.image(index))
 
@@ -168,15 +167,18 @@ class ObjectCrops(Collage):
         else:
             canvas.label_points(moved[:, :2], frames.labels[rows], cell, self.point_size)
 
-    def can_mine(self, delay: int) -> bool:
-        """Whether a mistake can be shown so many samples later. Points give no box to judge by."""
-        stays = not self._rotation or self._rotation.stay > 4 * delay
-        return self.mined > 0 and self.point_size is None and stays
+    def why_not_mine(self, delay: int) -> str | None:
+        """What keeps a mistake from being shown so many samples after it was found."""
+        if self.point_size is not None:
+            return "points give no box to judge a detection by"
+        if self._rotation and self._rotation.stay <= 4 * delay:
+            return "images leave the cache's pool too soon"
+        return None
 
     def view(self, position: int, generator: np.random.Generator) -> View:
         """Any part of any frame, twice as wide as a crop. A pool offers its newer half."""
         frames, side = self.frames, 2 * self.size
-        pool = np.array_split(self._rotation.pool(position)[0], 2)[1] if self._rotation else None
+        pool = np.array_split(self._rotation.pool(position), 2)[1] if self._rotation else None
         index = int(generator.choice(len(frames) if pool is None else pool))
         zoom = float(np.sqrt(np.prod(self.zoom))) / self._cached_zoom
         size_wh = zoom * frames.sizes_wh[index]

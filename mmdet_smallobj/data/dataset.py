@@ -67,7 +67,7 @@ class DetectionDataset(BatchShapePolicyDataset):
     def full_init(self) -> None:
         if not self._fully_initialized:
             super().full_init()
-            for step in () if self.test_mode else _collages(self.pipeline):
+            for step in () if self.test_mode else collages(self.pipeline):
                 records = [self._stored(index)["record"] for index in range(len(self))]
                 step.attach(records, self.bands)
 
@@ -132,13 +132,13 @@ def _for_training(record: Record, data: Dataset) -> Record:
     return repair(shown, data.findings, points=data.layout.protocol == POINTS)
 
 
-def _collages(step: Any) -> Iterator[Collage]:
+def collages(step: Any) -> Iterator[Collage]:
     """The crop and mosaic steps of a pipeline, those inside MixUp and RandomChoice too."""
     if isinstance(step, Collage):
         yield step
     for inner in filter(None, (getattr(step, k, None) for k in ("pre_transform", "transforms"))):
         for child in inner if isinstance(inner, list) else [inner]:
-            yield from _collages(child)
+            yield from collages(child)
 
 
 def _loading_our_way(steps: Any, paints: bool) -> list[Any]:

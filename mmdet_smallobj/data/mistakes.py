@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from ..core.boxes import area, overlaps
+from ..core.boxes import overlap_ious
 from ..core.detections import Detections
 from ..core.tiles import SLACK, within
 from .collage import XYXY
@@ -35,8 +35,8 @@ class View(NamedTuple):
         Rows that are left over have no weight.
         """
         found = found[within(found.boxes, np.append((-SLACK,) * 2, self.filled_wh + SLACK))]
-        i, j, shared = overlaps(found.boxes, self.truth)
-        near = i[shared > _TOUCHING * (area(found.boxes)[i] + area(self.truth)[j] - shared)]
+        rows, _, ious = overlap_ious(found.boxes, self.truth)
+        near = rows[ious > _TOUCHING]
         false = found[np.setdiff1d(np.arange(len(found)), near)[:count]]
         boxes = (false.boxes - self.shift[XYXY]) / self.zoom
         rows = np.column_stack([np.full(len(false), self.frame), false.scores**2, boxes])

@@ -35,6 +35,7 @@ class Rotation:
         self._file = shared_file(slots * each)
         self._slots = self._file.size // each
         self._order = np.random.default_rng(0).permutation(len(sizes_wh))
+        self._places = np.argsort(self._order)
         self._samples_a_turn = max(int(_USED * sizes_wh.prod(1).mean() / crop**2), 1)
         self.pool_size = int(self._slots * (1 - _SPARE))
         self.stay = self.pool_size * self._samples_a_turn  # in samples
@@ -43,19 +44,24 @@ class Rotation:
     def fits(sizes_wh: np.ndarray, channels: int, limit: float) -> bool:
         return limit >= _LEAST_SLOTS * (channels * sizes_wh.prod(1).max() + _TAG.itemsize)
 
-    def pool(self, position: int) -> tuple[np.ndarray, np.ndarray]:
-        """The images for the sample at this position in the run, and the slot of each."""
+    def pool(self, position: int) -> np.ndarray:
+        """The images for the sample at this position in the run, the oldest first."""
         turns = position // self._samples_a_turn + np.arange(self.pool_size)
-        return self._order[turns % len(self._order)], turns % self._slots
+        return self._order[turns % len(self._order)]
+
+    def _slot(self, index: int, position: int) -> int:
+        first = position // self._samples_a_turn
+        return (first + (self._places[index] - first) % len(self._order)) % self._slots
 
     def use(
         self,
         index: int,
-        slot: int,
+        position: int,
         load: Callable[[int], np.ndarray],
         draw: Callable[[np.ndarray], None],
     ) -> None:
-        """Call `draw` with the image, and again if another worker has replaced it meanwhile."""
+        """Call `draw` with a pool's image, and again if another worker replaced it meanwhile."""
+        slot = self._slot(index, position)
         start = self._slots * _TAG.itemsize + slot * self._slot_bytes
         if self._tag(slot) == index + 1:
             shape = self._shapes[index]

@@ -36,8 +36,9 @@ _STATED_BY = {
     "turns": (),
     "repeats": ("train_dataloader.sampler.repeats",),
     "epochs": ("epochs", "train_cfg.max_epochs"),
+    "mined": (),
 }
-_IN_THE_STEP = {"zoom": "zoom", "crop": "size", "turns": "turns"}
+_IN_THE_STEP = {"zoom": "zoom", "crop": "size", "turns": "turns", "mined": "mined"}
 _CROPS_FOR_POINTS = {"mosaic": 0, "background": 0.5}  # a cut object has no box to tell it by
 _COLOUR_STEPS = {"FastHSV", "YOLOv5HSVRandomAug", "YOLOXHSVRandomAug", "PhotoMetricDistortion"}
 
@@ -64,7 +65,7 @@ def _without_indices(keys: set[str]) -> set[str]:
     return {key.rstrip("0123456789.") for key in keys}
 
 
-def to_data(cfg: Config, timed: bool = False) -> str | None:
+def to_data(cfg: Config, time_limit: float | None = None) -> str | None:
     """Fit a new run's config, whose data is applied. Returns a sentence on what was chosen."""
     names, numbers = cfg.pop("fit", None) or (), cfg.pop("bands", None)
     dataset = datasets_of(cfg).get("train", {})
@@ -108,7 +109,11 @@ def to_data(cfg: Config, timed: bool = False) -> str | None:
         if "repeats" in names:
             sampler.repeats = repeats
         _set_epochs(cfg, max(round(epochs * repeats / sampler.get("repeats", 1)), 1))
-    return _sentence(cfg, [name for name in names if not (timed and name == "epochs")])
+    if "mined" in names and not points and not torch.cuda.is_available():
+        epochs = cfg.get("epochs") or cfg.train_cfg.max_epochs
+        crops = len(records) * sampler.get("repeats", 1) * epochs
+        step["mined"] = fit_rules.mined_for(crops, time_limit)
+    return _sentence(cfg, [name for name in names if not (time_limit and name == "epochs")])
 
 
 def _set_points(cfg: Config) -> None:
@@ -155,8 +160,9 @@ def _sentence(cfg: Config, names: Sequence[str]) -> str | None:
         "turns": "turned any way" if now.get("turns") else "kept upright",
         "repeats": f"{now.get('repeats')} from each image in an epoch",
         "epochs": f"{cfg.get('epochs')} epochs",
+        "mined": now.get("mined") and "learning from its own false detections",
     }
-    parts += [text for name, text in wording.items() if name in names]
+    parts += [text for name, text in wording.items() if text and name in names]
     return f"Fitted to the data: {'; '.join(parts)}." if parts else None
 
 
@@ -169,6 +175,7 @@ def record(cfg: Config) -> dict[str, Any]:
         "turns": step.get("turns", False),
         "repeats": cfg.train_dataloader.sampler.get("repeats"),
         "epochs": cfg.train_cfg.get("max_epochs"),
+        "mined": step.get("mined", 0),
     }
 
 

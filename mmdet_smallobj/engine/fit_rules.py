@@ -15,6 +15,7 @@ FEW_CROPS = 1000  # cover a dataset so small that turning it teaches more than i
 _PASSES = 100  # over the pixels, in a run whose length nobody has set
 _LEAST_CROPS, _MOST_CROPS_ON_CPU, _MOST_CROPS_ON_GPU = 24_000, 150_000, 6_000_000
 _LEAST_CROPS_AN_EPOCH, _LEAST_EPOCHS = 1200, 5
+_MINED, _MINING_CROPS, _MINING_SECONDS = 0.2, 20_000, 20 * 60
 
 
 def _spacing(sizes: Sizes) -> float:
@@ -54,3 +55,9 @@ def length_for(images: int, repeats: int, on_gpu: bool) -> tuple[int, int]:
     an_epoch = min(max(images * repeats, _LEAST_CROPS_AN_EPOCH), crops / _LEAST_EPOCHS)
     repeats = max(round(an_epoch / images), 1)
     return repeats, max(round(crops / (images * repeats)), 1)
+
+
+def mined_for(crops: int, time_limit: float | None) -> float:
+    """The share of windows on false detections. A short run does not win back the search's time."""
+    is_long = time_limit >= _MINING_SECONDS if time_limit else crops >= _MINING_CROPS
+    return _MINED if is_long else 0

@@ -87,7 +87,7 @@ def train(
         cfg = fit.resolved_for(cfg, checkpoint.load(cfg.load_from))
     else:
         cfg = with_data(cfg)
-        chosen = fit.to_data(cfg, timed=time_limit is not None)
+        chosen = fit.to_data(cfg, time_limit)
         cfg = resolve(cfg)
     stock.adopt(cfg)
     if time_limit is not None:

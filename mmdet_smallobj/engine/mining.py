@@ -13,6 +13,7 @@ from mmengine.hooks import Hook
 
 from ..core.selection import Selection
 from ..data.crops import ObjectCrops
+from ..data.dataset import collages
 from ..data.mistakes import Mistakes
 from ..data.sampler import SeededSampler
 from ..models.family import DenseFamily, family_of
@@ -39,20 +40,28 @@ class MiningHook(Hook):
 
     def before_train(self, runner: Any) -> None:
         loader = runner.train_dataloader
-        steps = getattr(getattr(loader.dataset, "pipeline", None), "transforms", ())
-        crops = next((step for step in steps if isinstance(step, ObjectCrops)), None)
-        is_dense = isinstance(family_of(runner.detector), DenseFamily)
-        if crops is None or not is_dense or not isinstance(loader.sampler, SeededSampler):
+        steps = collages(getattr(loader.dataset, "pipeline", None))
+        crops = next((x for x in steps if isinstance(x, ObjectCrops) and x.mined), None)
+        if crops is None:
             return
         self._crops, self._views = crops, max(loader.batch_size // _CROPS_A_VIEW, 1)
         self._a_step = loader.batch_size * runner.world_size
         self._delay = max(loader.num_workers * (loader.prefetch_factor or 0) + 2, _LEAST_DELAY)
-        if crops.can_mine(self._delay * self._a_step):
-            searches = (self._delay + _LIFE) // _EVERY + 2
-            capacity = searches * runner.world_size * self._views * _MISTAKES_A_VIEW
-            self._mistakes = crops.mistakes = Mistakes(capacity)
-            if runner.iter and self._stored is not None and len(self._stored) == capacity:
-                self._mistakes.table.copy_(self._stored)
+        if reason := self._why_not(runner):
+            runner.logger.warning(f"False detections are not mined, because {reason}.")
+            return
+        searches = (self._delay + _LIFE) // _EVERY + 2
+        capacity = searches * runner.world_size * self._views * _MISTAKES_A_VIEW
+        self._mistakes = crops.mistakes = Mistakes(capacity)
+        if runner.iter and self._stored is not None and len(self._stored) == capacity:
+            self._mistakes.table.copy_(self._stored)
+
+    def _why_not(self, runner: Any) -> str | None:
+        if not isinstance(family_of(runner.detector), DenseFamily):
+            return "this kind of detector has no dense outputs to search"
+        if not isinstance(runner.train_dataloader.sampler, SeededSampler):
+            return "the sampler is not a SeededSampler"
+        return self._crops.why_not_mine(self._delay * self._a_step)
 
     def after_train_iter(self, runner: Any, batch_idx: int, **unused: Any) -> None:
         if not self._mistakes or runner.iter % _EVERY or runner.iter < _BEGIN * runner.max_iters:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..core.boxes import area, overlaps
+from ..core.boxes import area, iou, overlaps
 from ..core.detections import Detections
 from ..core.records import Record
 
@@ -21,7 +21,7 @@ class Pairs(NamedTuple):
 
     @property
     def iou(self) -> np.ndarray:
-        return self.intersection / (self.found_area + self.label_area - self.intersection)
+        return iou(self.intersection, self.found_area, self.label_area)
 
 
 def overlapping_pairs(

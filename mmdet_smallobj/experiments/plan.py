@@ -60,9 +60,7 @@ def plan(
             beside = table.path.parent / row.config
             path = beside if beside.is_file() else find_config(row.config)
             unseeded = with_data(read_config(path, deepcopy(settings)))
-            fit.to_data(
-                unseeded
-            )  # now, so that the samples that are counted are those that it sees
+            fit.to_data(unseeded)  # now, so that the count is of the samples that it will see
             unseeded = resolve(unseeded)
             samples = _samples(unseeded, fingerprint)
             for seed in range(seeds):

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..core.boxes import area, centres, overlaps
+from ..core.boxes import centres, overlap_ious
 from ..core.detections import Detections
 from ..core.headers import image_size_wh
 from ..core.records import Record
@@ -68,8 +68,7 @@ def _by_block(found: Detections, blocks: list[Record]) -> list[Detections]:
         piece, labels = boxes.clip(0, np.tile(size_wh, 2)), block.boxes[~block.ignored]
         pieces.append(replace(found[rows], boxes=piece))
         holds_centre = ((centres(boxes) >= 0) & (centres(boxes) < size_wh)).all(1)
-        i, j, shared = overlaps(piece, labels)
-        iou = shared / (area(piece)[i] + area(labels)[j] - shared)
+        i, _, iou = overlap_ious(piece, labels)
         strength = np.where(holds_centre, _FITS / 2, 0)
         np.maximum.at(strength, i, iou * (iou >= _FITS))
         wins = strength > claim[rows]

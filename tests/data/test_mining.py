@@ -64,12 +64,12 @@ def test_what_a_view_shows_comes_back_in_the_crops(decoys, zoom, cache_gib):
     assert np.mean(shown) == pytest.approx(0.5, abs=0.1)
 
 
-def test_a_run_that_mines_resumes_exactly(scenes, tmp_path, monkeypatch):
-    monkeypatch.setattr(mining, "_LEAST_DELAY", 1)
+def test_a_run_that_mines_is_the_same_when_resumed_and_with_workers(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(mining, "_LEAST_DELAY", 4)
     monkeypatch.setattr(mining, "_SELECT", mining.Selection(0.001, 0.3, 100, 20, False))
 
-    def train(name, mined=0.5, **options):
-        settings = {"data": str(scenes), "work_dir": str(tmp_path / name), "epochs": 2}
+    def train(name, mined=0.5, workers=0, **options):
+        settings = {"data": str(scenes), "work_dir": str(tmp_path / name), "epochs": 3}
         settings |= {
             "width": 0.125,
             "input_size": 32,
@@ -77,7 +77,7 @@ def test_a_run_that_mines_resumes_exactly(scenes, tmp_path, monkeypatch):
             "val_dataloader.dataset.indices": 1,
         }
         loader = {"batch_size": 2, "sampler.repeats": 1, "dataset.indices": 10}
-        loader["dataset.pipeline.0.mined"] = mined
+        loader |= {"dataset.pipeline.0.mined": mined, "num_workers": workers}
         settings |= {f"train_dataloader.{key}": value for key, value in loader.items()}
         return jobs.train(read_config("aerial_n", settings), **options).detector.state_dict()
 
@@ -92,3 +92,11 @@ def test_a_run_that_mines_resumes_exactly(scenes, tmp_path, monkeypatch):
     torch.testing.assert_close(train("parts", resume="auto"), whole, atol=0, rtol=0)
     assert not whole["neck.out2.conv.weight"].equal(plain["neck.out2.conv.weight"])
     assert "mistakes" not in torch.load(tmp_path / "whole/best.pth")
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 4)  # a CPU gets a worker for every four
+    torch.testing.assert_close(train("workers", workers=1), whole, atol=0, rtol=0)
+
+
+def test_a_run_that_cannot_mine_says_why(decoys):
+    step = {"type": "ObjectCrops", "size": 96, "mined": 0.5, "cache_gib": 0.001}
+    crops = build(decoys, [step]).pipeline.transforms[0]
+    assert "pool" in crops.why_not_mine(240) and crops.why_not_mine(0) is None

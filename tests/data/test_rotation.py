@@ -67,12 +67,14 @@ def test_an_image_that_is_replaced_while_it_is_drawn_is_drawn_again():
 
     def draw_beside_another_worker(image):
         if not drawn:
-            rotation.use(5, 0, load, lambda image: None)
+            rotation.use(rival, later, load, lambda image: None)
         drawn.append(image.max())
 
-    rotation.use(2, 0, load, lambda image: None)
-    rotation.use(2, 0, load, draw_beside_another_worker)
-    assert drawn == [5, 2]
+    later = rotation._slots * rotation._samples_a_turn  # when the first slot has its next image
+    first, rival = rotation.pool(0)[0], rotation.pool(later)[0]
+    rotation.use(first, 0, load, lambda image: None)
+    rotation.use(first, 0, load, draw_beside_another_worker)
+    assert drawn == [rival, first]
 
 
 @pytest.mark.parametrize("system, expected", [("tmpfs", 1000), ("ext4", 5000)])

@@ -56,9 +56,9 @@ def run(spots, tmp_path_factory):
     return so.train("aerial_n", spots, work_dir=work, epochs=1, cfg_options=options)
 
 
-def fitted(data, **settings):
+def fitted(data, time_limit=None, **settings):
     cfg = with_data(read_config("aerial_n", {"data": str(data), **settings}))
-    sentence = fit.to_data(cfg)
+    sentence = fit.to_data(cfg, time_limit)
     return resolve(cfg), sentence
 
 
@@ -98,7 +98,7 @@ def test_a_resumed_run_keeps_what_it_began_with(run, spots):
     cfg = fit.resolved_for(
         read_config("aerial_n", {"data": str(spots)}), checkpoint.load(run.work_dir / "epoch_1.pth")
     )
-    assert fit.record(cfg) == {"crop": 64, "turns": True, "repeats": 130, "epochs": 1}
+    assert fit.record(cfg) == {"crop": 64, "turns": True, "repeats": 130, "epochs": 1, "mined": 0}
     assert cfg.model.channels == 5 and cfg.model.tiling.resolution == pytest.approx(0.5, abs=1e-3)
 
 
@@ -154,6 +154,25 @@ def test_one_zoom_serves_training_and_prediction_and_a_stated_setting_wins(scene
     assert (cfg.train_cfg.max_epochs, cfg.train_dataloader.sampler.repeats) == (3, 7)
     cfg, _ = fitted(scenes, **{"train_dataloader.dataset.pipeline.0.zoom": (1, 1)})
     assert cfg.model.tiling.zoom == 1
+
+
+@pytest.mark.parametrize(
+    "settings, mined",
+    [
+        ({}, 0.2),
+        ({"time_limit": 3600, "epochs": 1}, 0.2),
+        ({"time_limit": 300}, 0),
+        ({"epochs": 1}, 0),
+        ({"train_dataloader.dataset.pipeline.0.mined": 0}, 0),
+        ({"train_dataloader.dataset.pipeline.0.mined": 0.5, "epochs": 1}, 0.5),
+    ],
+    ids=str,
+)
+def test_a_long_run_mines_unless_its_share_is_stated(scenes, settings, mined, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    cfg, sentence = fitted(scenes, **settings)
+    assert cfg.train_dataloader.dataset.pipeline[0].mined == mined
+    assert ("false detections" in sentence) == (mined == 0.2)
 
 
 @pytest.mark.parametrize(

@@ -122,3 +122,17 @@ def test_anchors_scale_to_320():
     assert [*settings["min_sizes"], settings["max_sizes"][-1]] == [32, 64, 118, 172, 227, 281, 336]
     with pytest.raises(UserError, match="but got 640"):
         anchor_settings(640)
+
+
+@pytest.mark.parametrize("shared_map", [True, False])
+def test_keys_that_start_as_their_queries_fuse_each_position_with_its_own_values(shared_map):
+    torch.manual_seed(0)
+    x, source, shares = torch.randn(2, 128, 6, 6), torch.randn(2, 8, 6, 6), []
+    for start_alike in (False, True):
+        neck = MANetNeck([128, 8], "c", [0], [1], shared_map=shared_map, start_alike=start_alike)
+        neck.init_weights()
+        head = neck.levels["0"].heads[0]
+        head.weight.data.fill_(1)
+        gaps = neck([x, source])[0] - x - head([source], (6, 6))
+        shares.append((gaps.abs().amax(1) < 0.05).float().mean())
+    assert shares[0] < 0.1 and shares[1] > 0.9

@@ -91,6 +91,12 @@ class FusionAttention(nn.Module):
                 Values([c], width) for c, width in zip(source_channels, widths, strict=True)
             )
 
+    def copy_queries_to_keys(self) -> None:
+        if self.shared_map:
+            self.key.load_state_dict(self.query.state_dict())
+        else:
+            self.head_keys.load_state_dict(self.head_queries.state_dict())
+
     def forward(self, x: Tensor, sources: Sequence[Tensor]) -> Tensor:
         inputs = [sources] if self.variant == "a" else [[source] for source in sources]
         values = [head(u, x.shape[2:]) for head, u in zip(self.heads, inputs, strict=True)]
@@ -115,6 +121,8 @@ class MANetNeck(BaseModule):
         reduction: keys and queries are this many times narrower than their level.
         shared_map: a level's heads share one key, one query and so one attention map. False gives
             each head its own, which Eq. 5 also permits.
+        start_alike: each key starts as a copy of its query, so a position first attends to itself
+            or to one like it. With unrelated ones, it attends to an arbitrary position.
 
     Attributes:
         out_channels: the width of each output, which the head must take.
@@ -128,6 +136,7 @@ class MANetNeck(BaseModule):
         source_levels: Sequence[int] = (0, 1, 2, 3),
         reduction: int = 1,
         shared_map: bool = True,
+        start_alike: bool = False,
     ) -> None:
         super().__init__()
         if variant not in ("a", "b", "c"):
@@ -144,9 +153,10 @@ class MANetNeck(BaseModule):
             if sources := sorted(set(source_levels) - {target}):
                 widths = [in_channels[source] for source in sources]
                 self.sources[target] = sources
-                self.levels[str(target)] = FusionAttention(
-                    in_channels[target], widths, variant, reduction, shared_map
-                )
+                level = FusionAttention(in_channels[target], widths, variant, reduction, shared_map)
+                if start_alike:
+                    level.copy_queries_to_keys()
+                self.levels[str(target)] = level
                 self.out_channels[target] *= len(sources) if variant == "b" else 1
 
     def forward(self, inputs: Sequence[Tensor]) -> tuple[Tensor, ...]:
